@@ -1,0 +1,110 @@
+#include "ops/pool.h"
+
+#include "targets/cpu/staging.h"
+#include "targets/cpu/threads.h"
+#include "targets/cpu/vector_loops.h"
+
+namespace tensorkiln::cpu {
+namespace {
+
+/// The channels of one pixel are shared out in pieces of this many, for when pixels are few.
+constexpr std::int64_t kChannelsPerItem = 256;
+
+/// Pools all channels of a pixel at once, so they must be consecutive in input and output.
+class PoolKernel final : public Kernel {
+ public:
+  explicit PoolKernel(const Step& step)
+      : input_(step.inputs[0]),
+        output_(step.output),
+        batch_(step.output.shape[0].value()),
+        channels_(step.output.shape[1].value()),
+        input_batch_stride_(step.inputs[0].strides[0].value()),
+        output_batch_stride_(step.output.strides[0].value()) {
+    const ops::Pool& pool = *step.as<ops::Pool>();
+    kind_ = pool.kind == ops::Pooling::max ? ops::Reduction::max : ops::Reduction::sum;
+    const int rank = step.output.rank() - 2;
+    for (int axis = 0; axis < rank; ++axis) {
+      std::vector<Span>& spans = spans_[spans_.size() - rank + axis];
+      const std::int64_t results = step.output.shape[axis + 2].value();
+      const std::int64_t stride = step.inputs[0].strides[axis + 2].value();
+      spans.clear();
+      for (std::int64_t i = 0; i < results; ++i) {
+        const ops::Taps taps = pool.taps(axis, i, results, step.inputs[0].shape[axis + 2].value());
+        spans.push_back({taps.first * stride,
+                         i * step.output.strides[axis + 2].value(),
+                         {taps.count, taps.step * stride},
+                         taps.divisor});
+      }
+      taps_per_pixel_ *= spans[results / 2].taps.count;
+    }
+  }
+
+  std::string name() const override { return "pool"; }
+
+  void run(const Memory& memory) override {
+    const std::int64_t pieces = ceil_div(channels_, kChannelsPerItem);
+    const std::int64_t heights = std::ssize(spans_[1]);
+    const std::int64_t lines = std::ssize(spans_[0]) * heights;
+    const std::int64_t cost = std::ssize(spans_[2]) * taps_per_pixel_ * channels_ / pieces;
+    parallel_for(batch_ * lines * pieces, cost, [&](Share share) {
+      for (std::int64_t i = share.begin; i < share.end; ++i) {
+        const std::int64_t channel = i % pieces * kChannelsPerItem;
+        const std::int64_t line = i / pieces % lines;
+        const std::int64_t image = i / pieces / lines;
+        pool_line(memory.floats(input_) + image * input_batch_stride_ + channel,
+                  memory.floats(output_) + image * output_batch_stride_ + channel,
+                  spans_[0][line / heights], spans_[1][line % heights],
+                  std::min(kChannelsPerItem, channels_ - channel));
+      }
+    });
+  }
+
+ private:
+  /// One window along one axis.
+  struct Span {
+    std::int64_t input = 0;
+    std::int64_t output = 0;
+    Stretch taps = {};
+    std::int64_t divisor = 1;
+  };
+
+  void pool_line(const float* input, float* output, const Span& z, const Span& y,
+                 std::int64_t channels) const {
+    for (const Span& x : spans_[2]) {
+      reduce_rows(kind_, input + z.input + y.input + x.input, {z.taps, y.taps, x.taps},
+                  static_cast<float>(z.divisor * y.divisor * x.divisor),
+                  output + z.output + y.output + x.output, channels);
+    }
+  }
+
+  Address input_;
+  Address output_;
+  std::int64_t batch_;
+  std::int64_t channels_;
+  std::int64_t input_batch_stride_;
+  std::int64_t output_batch_stride_;
+  ops::Reduction kind_;
+  std::int64_t taps_per_pixel_ = 1;
+  /// By axis, then by result. An axis that is absent has one window of one tap.
+  std::array<std::vector<Span>, 3> spans_{{{Span{}}, {Span{}}, {Span{}}}};
+};
+
+bool has_consecutive_channels(const Operand& operand) {
+  return operand.shape[1] == 1 || operand.strides[1] == 1;
+}
+
+std::unique_ptr<Kernel> make_pool(const Step& step, const KernelRequest& request) {
+  if (!computes_in_float32(step)) return nullptr;
+  const AxisOrder order = channels_last(step.output.rank());
+  SplitStep split(step);
+  if (!is_plain_input(step, 0) || !has_consecutive_channels(step.inputs[0])) {
+    split.stage_input(0, DType::float32, order);
+  }
+  require_bare_output(split, has_consecutive_channels(step.output), order);
+  return with_stages(split, std::make_unique<PoolKernel>(split.core), request);
+}
+
+const AtLoad kRegistration([] { own_kernels().add(std::string(ops::Pool::kName), make_pool); });
+
+}  // namespace
+}  // namespace tensorkiln::cpu

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tensorkiln::cpu {
+
+/// Sets how many OpenMP threads work for the calling thread, and then restores the setting, which
+/// PyTorch shares.
+class ThreadScope {
+ public:
+  /// 0 means one for each core.
+  explicit ThreadScope(int wanted);
+  ThreadScope(const ThreadScope&) = delete;
+  ThreadScope& operator=(const ThreadScope&) = delete;
+  ~ThreadScope();
+
+  int threads() const { return threads_; }
+
+ private:
+  int threads_;
+  int previous_;
+};
+
+/// The items that fall to one thread.
+struct Share {
+  std::int64_t begin;
+  std::int64_t end;
+  int thread;
+};
+
+void share_out(std::int64_t count, std::int64_t cost, void (*call)(const void*, Share),
+               const void* body);
+
+/// Divides `count` items, of about `cost` operations each, among the threads that are worth waking.
+/// `body` takes a Share, and must not throw.
+template <class Body>
+void parallel_for(std::int64_t count, std::int64_t cost, const Body& body) {
+  share_out(
+      count, cost, [](const void* self, Share share) { (*static_cast<const Body*>(self))(share); },
+      &body);
+}
+
+}  // namespace tensorkiln::cpu
