@@ -1,0 +1,202 @@
+#include "runtime/graph_json.h"
+
+#include <bit>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+namespace tensorkiln {
+namespace {
+
+using Json = nlohmann::json;
+
+Json encode(const Shape& shape) {
+  return map(shape, [](const Dim& dim) { return dim.encode(); });
+}
+
+Shape decode_shape(const Json& json, const Graph& graph) {
+  return map(json.get<std::vector<Ints>>(),
+             [&](const Ints& program) { return Dim::decode(program, graph.symbols); });
+}
+
+DType decode_dtype(const Json& json) {
+  return parse_enum<DType>(json.get<std::string>(), "a type");
+}
+
+/// Gives an attribute's kind and value.
+struct AttributeEncoder {
+  using Result = std::pair<const char*, Json>;
+
+  Result operator()(bool value) const { return {"bool", value}; }
+  Result operator()(std::int64_t value) const { return {"int", value}; }
+  // JSON has no infinity or NaN, so a double goes by its bits.
+  Result operator()(double value) const { return {"double", std::bit_cast<std::uint64_t>(value)}; }
+  Result operator()(const std::string& value) const { return {"string", escape_bytes(value)}; }
+  Result operator()(const Ints& value) const { return {"ints", value}; }
+  Result operator()(const Dim& value) const { return {"dim", value.encode()}; }
+  Result operator()(const Shape& value) const { return {"shape", encode(value)}; }
+};
+
+Attribute decode_attribute(const std::string& kind, const Json& value, const Graph& graph) {
+  if (kind == "bool") return value.get<bool>();
+  if (kind == "int") return value.get<std::int64_t>();
+  if (kind == "double") return std::bit_cast<double>(value.get<std::uint64_t>());
+  if (kind == "string") return unescape_bytes(value);
+  if (kind == "ints") return value.get<Ints>();
+  if (kind == "dim") return Dim::decode(value.get<Ints>(), graph.symbols);
+  if (kind == "shape") return decode_shape(value, graph);
+  fail<FormatError>("unknown kind of attribute '{}'", kind);
+}
+
+Json encode(const Node& node) {
+  Json attributes = Json::array();
+  for (const auto& [name, attribute] : node.op.attributes()) {
+    const auto [kind, value] = std::visit(AttributeEncoder(), attribute);
+    attributes.push_back(Json::array({name, kind, value}));
+  }
+  return {{"op", node.op.name()},
+          {"attributes", attributes},
+          {"inputs", map(node.inputs, [](Value input) { return input.id; })},
+          {"origin", node.provenance.origin},
+          {"precision", enum_name(node.provenance.precision)}};
+}
+
+void add_node(const Json& node, Graph& graph) {
+  Attributes attributes;
+  for (const Json& item : node.at("attributes")) {
+    attributes.emplace_back(item.at(0).get<std::string>(),
+                            decode_attribute(item.at(1).get<std::string>(), item.at(2), graph));
+  }
+  graph.add(Op::make(node.at("op").get<std::string>(), attributes),
+            map(node.at("inputs").get<std::vector<int>>(), [](int id) { return Value{id}; }),
+            {node.at("origin").get<int>(), decode_dtype(node.at("precision"))});
+}
+
+/// The inputs and nodes, in the order that numbered their values.
+Json encode_definitions(const Graph& graph) {
+  Json definitions = Json::array();
+  auto input = graph.inputs().begin();
+  for (Value value{0}; value.id < graph.value_count(); ++value.id) {
+    const Node* node = graph.producer(value);
+    if (node == nullptr) {
+      definitions.push_back({{"input", escape_bytes((input++)->name)},
+                             {"dtype", enum_name(graph.type(value).dtype)},
+                             {"shape", encode(graph.type(value).shape)}});
+    } else if (node->output() == value) {
+      definitions.push_back(encode(*node));
+    }
+  }
+  return definitions;
+}
+
+Json encode_data(const Graph& graph, WeightWriter& weights) {
+  Json data = Json::array();
+  for (Value value{0}; value.id < graph.value_count(); ++value.id) {
+    if (graph.data(value) == nullptr) continue;
+    const StoredTensor stored = weights.add(*graph.data(value));
+    data.push_back({{"value", value.id},
+                    {"dtype", enum_name(stored.dtype)},
+                    {"strides", stored.strides},
+                    {"section", stored.section}});
+  }
+  return data;
+}
+
+Json encode(const Symbol& symbol) {
+  return {{"name", escape_bytes(symbol.name)},
+          {"min", symbol.min},
+          {"max", symbol.max},
+          {"opt", symbol.opt}};
+}
+
+Json encode(const Origin& origin) {
+  return {{"call", escape_bytes(origin.call)},         {"module", escape_bytes(origin.module)},
+          {"file", escape_bytes(origin.file)},         {"line", origin.line},
+          {"function", escape_bytes(origin.function)}, {"source", escape_bytes(origin.source)}};
+}
+
+Json encode(const Port& output) {
+  return {{"name", escape_bytes(output.name)},
+          {"value", output.value.id},
+          {"overwrites", output.overwrites}};
+}
+
+template <class T>
+Json encode_each(const std::vector<T>& items) {
+  Json list = Json::array();
+  for (const T& item : items) list.push_back(encode(item));
+  return list;
+}
+
+}  // namespace
+
+std::string escape_bytes(std::string_view bytes) {
+  std::string text;
+  for (const char byte : bytes) {
+    const auto code = static_cast<unsigned char>(byte);
+    text += code >= 0x80 || byte == '%' ? fmt::format("%{:02X}", code) : std::string(1, byte);
+  }
+  return text;
+}
+
+std::string unescape_bytes(const Json& text) {
+  const auto& escaped = text.get_ref<const std::string&>();
+  std::string bytes;
+  for (std::size_t i = 0; i < escaped.size(); ++i) {
+    auto code = static_cast<unsigned char>(escaped[i]);
+    if (code == '%') {
+      const char* digits = escaped.data() + i + 1;
+      i += 2;
+      TK_REQUIRE(
+          FormatError,
+          i < escaped.size() && std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2,
+          "a malformed escape in '{}'", escaped);
+    }
+    bytes += static_cast<char>(code);
+  }
+  return bytes;
+}
+
+Json graph_to_json(const Graph& graph, WeightWriter& weights) {
+  return {{"symbols", encode_each(graph.symbols)},
+          {"origins", encode_each(graph.origins)},
+          {"definitions", encode_definitions(graph)},
+          {"data", encode_data(graph, weights)},
+          {"outputs", encode_each(graph.outputs)}};
+}
+
+Graph graph_from_json(const Json& json, const WeightReader& weights) {
+  Graph graph;
+  for (const Json& symbol : json.at("symbols")) {
+    graph.symbols.push_back(
+        {static_cast<int>(graph.symbols.size()), unescape_bytes(symbol.at("name")),
+         symbol.at("min").get<std::int64_t>(), symbol.at("max").get<std::int64_t>(),
+         symbol.at("opt").get<std::int64_t>()});
+  }
+  for (const Json& origin : json.at("origins")) {
+    const auto text = [&](const char* key) { return unescape_bytes(origin.at(key)); };
+    graph.origins.push_back({text("call"), text("module"), text("file"),
+                             origin.at("line").get<int>(), text("function"), text("source")});
+  }
+  for (const Json& item : json.at("definitions")) {
+    if (item.contains("input")) {
+      graph.add_input(unescape_bytes(item.at("input")),
+                      {decode_dtype(item.at("dtype")), decode_shape(item.at("shape"), graph)});
+    } else {
+      add_node(item, graph);
+    }
+  }
+  for (const Json& item : json.at("data")) {
+    const Value value{item.at("value").get<int>()};
+    const StoredTensor stored{decode_dtype(item.at("dtype")), item.at("strides").get<Ints>(),
+                              item.at("section").get<std::int64_t>()};
+    graph.set_data(value, weights.get(stored, static_sizes(graph.type(value).shape)));
+  }
+  for (const Json& output : json.at("outputs")) {
+    graph.outputs.push_back({unescape_bytes(output.at("name")),
+                             Value{output.at("value").get<int>()},
+                             output.at("overwrites").get<int>()});
+  }
+  return graph;
+}
+
+}  // namespace tensorkiln
