@@ -1,0 +1,58 @@
+"""What an engine does when it runs."""
+
+import dataclasses
+
+from tensorkiln import _native
+
+
+@dataclasses.dataclass(frozen=True)
+class Partition:
+    """A part of the model that one target runs."""
+
+    target: str
+    #: The user's calls, in order.
+    operators: tuple[str, ...]
+    #: Why it is not on the chosen target; empty if it is.
+    reason: str = ""
+
+
+class Plan:
+    """An engine's kernels and memory. It prints as a table.
+
+    Sizes are those at the shape that the engine is tuned for.
+    """
+
+    def __init__(self, model: _native.Model) -> None:
+        self._model = model
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return [Partition(self._model.target(), tuple(self._model.calls()))]
+
+    @property
+    def steps(self) -> list[str]:
+        """What each kernel computes, such as "conv+add+max"."""
+        return self._model.steps()
+
+    @property
+    def kernels(self) -> list[str]:
+        """The name of the kernel that runs each step. It needs the device."""
+        return self._model.kernels()
+
+    @property
+    def activation_bytes(self) -> int:
+        """The memory for intermediate values, for each call in flight."""
+        return self._model.activation_bytes()[0]
+
+    @property
+    def peak_alive_bytes(self) -> int:
+        """The most intermediate bytes alive at once, which no memory plan can go below."""
+        return self._model.activation_bytes()[1]
+
+    @property
+    def workspace_bytes(self) -> int:
+        """The scratch memory that library kernels need besides. It needs the device."""
+        return self._model.workspace_bytes()
+
+    def __repr__(self) -> str:
+        return self._model.describe_plan()

@@ -1,0 +1,170 @@
+"""Runs a compiled model on flat lists of tensors. This is the hot path of every call."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorkiln import _native
+from tensorkiln._errors import InputError
+
+
+class Runner:
+    """Safe from many threads: each call in flight has an execution of its own."""
+
+    def __init__(self, model: _native.Model) -> None:
+        self._model = model
+        inputs, outputs = model.inputs(), model.outputs()
+        self._input_labels = [f"input '{name}'" for name, _, _ in inputs]
+        self._output_labels = [f"output '{name}'" for name, _, _ in outputs]
+        self._dtypes = [dtype for _, dtype, _ in outputs]
+        self._written = model.written_inputs()
+        fixed = all(low == high for _, _, shape in outputs for low, high, _ in shape)
+        self._shapes = [[axis[0] for axis in shape] for _, _, shape in outputs] if fixed else None
+        self._idle: list[_native.Execution] = []
+        # A caller's CUDA graph goes on using the memory of the execution that it recorded.
+        self._recorded: list[_native.Execution] = []
+        self._torch: _Torch | None = None
+
+    def run(
+        self, tensors: Sequence[Any], out: Sequence[Any] | None = None, stream: int = 0
+    ) -> list[Any]:
+        """`out` has a tensor or None for each output. Torch tensors bring their own stream."""
+        torch = self._torch
+        if torch is not None and out is None and not self._written:
+            inputs = torch.plain_capsules(tensors)
+        else:
+            inputs = None
+        if inputs is None:
+            torch = self._torch_for([*tensors, *(out or ())])
+            inputs = [
+                self._expose(tensor, self._input_labels[index], written=index in self._written)
+                for index, tensor in enumerate(tensors)
+            ]
+
+        idle = self._idle
+        try:
+            execution = idle.pop()
+        except IndexError:
+            execution = _native.Execution(self._model)
+        try:
+            execution.bind_inputs(inputs)
+            shapes = self._shapes or execution.output_shapes()
+            if torch is not None and torch.gpu is not None:
+                stream = torch.current_stream(torch.gpu)
+                if torch.is_capturing():
+                    idle = self._recorded
+            if torch is not None and out is None:
+                results = torch.allocate(shapes)
+                outputs = list(map(torch.to_capsule, results))
+            else:
+                results = self._complete(out or [None] * len(shapes), shapes, torch)
+                outputs = [
+                    self._expose(result, label, written=True)
+                    for result, label in zip(results, self._output_labels, strict=True)
+                ]
+            execution.run(outputs, stream)
+        finally:
+            idle.append(execution)
+        return results
+
+    def _torch_for(self, tensors: Sequence[Any]) -> "_Torch | None":
+        # If the program has not imported PyTorch, none of these is its tensor.
+        module = sys.modules.get("torch")
+        if module is None or not any(isinstance(tensor, module.Tensor) for tensor in tensors):
+            return None
+        if self._torch is None:
+            self._torch = _Torch(module, self._model.device(), self._dtypes)
+        return self._torch
+
+    def _expose(self, tensor: object, label: str, *, written: bool) -> object:
+        """The tensor in a form that the binding takes."""
+        if isinstance(tensor, np.ndarray | np.generic):
+            return _expose_array(np.asarray(tensor), label, written)
+        if self._torch is not None and isinstance(tensor, self._torch.tensor_type):
+            return self._torch.expose(tensor, label, written)
+        raise InputError(
+            f"{label} must be a torch tensor or a NumPy array; got {type(tensor).__name__}"
+        )
+
+    def _complete(
+        self, out: Sequence[Any], shapes: list[list[int]], torch: "_Torch | None"
+    ) -> list[Any]:
+        def allocate(index: int) -> Any:
+            if torch is not None:
+                return torch.allocate_one(index, shapes[index])
+            if self._dtypes[index] == "bfloat16":
+                raise InputError(
+                    f"{self._output_labels[index]} is bfloat16, which needs torch tensors"
+                )
+            return np.empty(shapes[index], self._dtypes[index])
+
+        return [allocate(index) if given is None else given for index, given in enumerate(out)]
+
+
+def _expose_array(array: np.ndarray[Any, Any], label: str, written: bool) -> object:
+    readable = (
+        array.dtype.isnative
+        and array.flags.aligned
+        and all(stride >= 0 and stride % (array.itemsize or 1) == 0 for stride in array.strides)
+    )
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{label} must hold booleans or real numbers; got {array.dtype}")
+    if written and not (readable and array.flags.writeable):
+        raise InputError(
+            f"{label} is written, so it must be writable, aligned, in native byte order and "
+            "without negative strides"
+        )
+    return array if readable else np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+class _Torch:
+    """PyTorch's tensors, allocator and streams, with every look-up done ahead of the calls."""
+
+    def __init__(self, torch: Any, device: str, dtypes: Sequence[str]) -> None:
+        self._device = torch.device(device)
+        self._dtypes = [getattr(torch, dtype) for dtype in dtypes]
+        self._empty = torch.empty
+        self.tensor_type: type[Any] = torch.Tensor
+        self.to_capsule = torch.utils.dlpack.to_dlpack
+        self.gpu: int | None = self._device.index if self._device.type == "cuda" else None
+        if self.gpu is not None:
+            if not torch.backends.cuda.is_built():
+                raise InputError(
+                    f"the engine is on {device}, which this PyTorch cannot use; pass NumPy arrays"
+                )
+            self.current_stream = torch._C._cuda_getCurrentRawStream
+            self.is_capturing = torch._C._cuda_isCurrentStreamCapturing
+
+    def plain_capsules(self, tensors: Sequence[Any]) -> list[object] | None:
+        """None unless all are ordinary torch tensors."""
+        capsules = []
+        for tensor in tensors:
+            if type(tensor) is not self.tensor_type or tensor.is_neg():
+                return None
+            try:
+                capsules.append(self.to_capsule(tensor))
+            except (RuntimeError, BufferError):
+                return None
+        return capsules or None
+
+    def expose(self, tensor: Any, label: str, written: bool) -> object:
+        if written and tensor.is_neg():
+            raise InputError(f"{label} is written, so it must not be a negated view")
+        if tensor.device != self._device:
+            raise InputError(f"{label} must be on {self._device}; got a tensor on {tensor.device}")
+        try:
+            return self.to_capsule(tensor.detach().resolve_neg())
+        except (RuntimeError, BufferError) as error:
+            raise InputError(
+                f"{label} must be a dense tensor; got {tensor.layout}: {error}"
+            ) from error
+
+    def allocate(self, shapes: list[list[int]]) -> list[Any]:
+        if len(shapes) == 1:
+            return [self._empty(shapes[0], dtype=self._dtypes[0], device=self._device)]
+        return [self.allocate_one(index, shape) for index, shape in enumerate(shapes)]
+
+    def allocate_one(self, index: int, shape: list[int]) -> Any:
+        return self._empty(shape, dtype=self._dtypes[index], device=self._device)

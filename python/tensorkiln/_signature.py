@@ -1,0 +1,91 @@
+"""The model's own call, mapped to an engine's flat inputs and outputs."""
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tensorkiln._errors import FormatError, InputError
+from tensorkiln._structure import Classes, Tree, collect, count_tensors, is_same_leaf, rebuild
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    #: The names of the parameters that may be given by position.
+    positional: list[str]
+    #: What the example call gave, in the order of the flat inputs.
+    arguments: dict[str, Tree]
+    #: The parameters' defaults, where they are plain values.
+    defaults: dict[str, Tree]
+    result: Tree
+    classes: Classes = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, text: str, inputs: Sequence[str], output_count: int) -> "Signature":
+        """With no text: one argument for each input, and one result or a tuple of them."""
+        if not text:
+            tensor = {"kind": "tensor"}
+            several = {"kind": "tuple", "items": [tensor] * output_count}
+            result = tensor if output_count == 1 else several
+            return cls(list(inputs), dict.fromkeys(inputs, tensor), {}, result)
+        try:
+            stored = json.loads(text)
+            signature = cls(
+                [str(name) for name in stored["positional"]],
+                dict(stored["arguments"]),
+                dict(stored["defaults"]),
+                stored["result"],
+            )
+            taken = [*signature.arguments.values(), *signature.defaults.values()]
+            counts = sum(map(count_tensors, taken)), count_tensors(signature.result)
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise FormatError(f"the engine's call structure is malformed: {error!r}") from error
+        if counts != (len(inputs), output_count):
+            raise FormatError("the engine's call structure does not match its inputs and outputs")
+        return signature
+
+    def to_json(self) -> str:
+        stored = ("positional", "arguments", "defaults", "result")
+        return json.dumps({name: getattr(self, name) for name in stored})
+
+    def flat_count(self) -> int | None:
+        """The number of arguments, if they are all tensors and can be given by position."""
+        names = list(self.arguments)
+        all_tensors = all(tree["kind"] == "tensor" for tree in self.arguments.values())
+        return len(names) if all_tensors and names == self.positional[: len(names)] else None
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        if len(args) > len(self.positional):
+            raise InputError(f"{self._expectation()}; got {len(args)} by position")
+        given = dict(zip(self.positional, args, strict=False))
+        for name, value in kwargs.items():
+            if name in given:
+                raise InputError(f"{self._expectation()}; got '{name}' twice")
+            given[name] = value
+        for name, value in given.items():
+            if name not in self.arguments and not is_same_leaf(self.defaults.get(name), value):
+                raise InputError(f"{self._expectation()}; got '{name}', which it was built without")
+
+        tensors: list[Any] = []
+        for name, tree in self.arguments.items():
+            if name in given:
+                collect(tree, given[name], name, tensors)
+            elif repr(self.defaults.get(name)) != repr(tree):
+                raise InputError(f"{self._expectation()}; got {len(given)}, without '{name}'")
+        return tensors
+
+    def nest(self, results: Sequence[Any]) -> Any:
+        return rebuild(self.result, iter(results), self.classes)
+
+    def _expectation(self) -> str:
+        count = len(self.arguments)
+        return (
+            f"the engine takes {count} argument{'s' * (count != 1)} ({', '.join(self.arguments)})"
+        )
+
+
+def example_arguments(inputs: object) -> tuple[Any, ...]:
+    """A tuple is the arguments; anything else is the only one."""
+    if inputs is None:
+        return ()
+    return inputs if type(inputs) is tuple else (inputs,)

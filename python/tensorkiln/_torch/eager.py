@@ -1,0 +1,108 @@
+"""Exports a module or a function."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from tensorkiln._errors import Error, InputError, UnsupportedError
+from tensorkiln._shapes import Axis, Ranges, Shapes
+from tensorkiln._signature import Signature
+from tensorkiln._torch.origins import Place
+from tensorkiln._torch.ranges import export_for_ranges
+from tensorkiln._torch.recorder import Recorder
+from tensorkiln._torch.source import Capture, Source, quietly
+
+
+class _Root(torch.nn.Module):
+    """Takes and gives flat tensors, so that export need not know the model's containers."""
+
+    def __init__(self, model: torch.nn.Module | None, body: Callable[..., Any]) -> None:
+        super().__init__()
+        self.model = model
+        self._body = lambda tensors: body(tensors)
+
+    def forward(self, tensors: list[torch.Tensor]) -> Any:
+        return self._body(tensors)
+
+
+class EagerSource(Source):
+    def __init__(
+        self, model: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        owner = getattr(model, "__self__", model)
+        self._model = model
+        self._module = owner if isinstance(owner, torch.nn.Module) else None
+        if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            raise UnsupportedError(
+                "TorchScript cannot be compiled; pass the module that it came from"
+            )
+        if self._module is not None and any(
+            map(torch.nn.parameter.is_lazy, self._module.parameters())
+        ):
+            raise InputError("the model has lazy weights that are not made yet; run it once first")
+        super().__init__(_parameters_of(model), args, kwargs)
+
+    def function(self) -> Callable[..., Any]:
+        return self._model
+
+    @contextlib.contextmanager
+    def capture(self, shapes: Shapes | None) -> Iterator[tuple[Capture, Ranges]]:
+        if shapes is None:
+            # Copies, because export takes one tensor given twice for one input.
+            yield self.export([tensor.clone() for tensor in self.tensors], ()), {}
+        else:
+            yield export_for_ranges(self, self.export, shapes)
+
+    def export(self, tensors: list[torch.Tensor], varying: Collection[Axis]) -> Capture:
+        recorder = Recorder(self._module)
+        described: list[tuple[Signature, list[str]]] = []
+
+        def body(fakes: list[torch.Tensor]) -> list[torch.Tensor]:
+            with recorder.recording():
+                result = self.call(self._model, fakes)
+            signature, flat = self.describe_result(result)
+            described.append((signature, flat.names))
+            return flat.tensors
+
+        dynamic = [
+            {axis: torch.export.Dim.AUTO for position, axis in varying if position == index}
+            for index in range(len(tensors))
+        ]
+        try:
+            with quietly(), torch.no_grad():
+                program = torch.export.export(
+                    _Root(self._module, body),
+                    (tensors,),
+                    dynamic_shapes=(dynamic,) if varying else None,
+                    strict=False,
+                )
+        except Error:
+            raise
+        except Exception as error:
+            raise explain_failure(error) from error
+        return Capture(program, recorder.origins, *described[-1], weight_prefix="model.")
+
+
+def explain_failure(error: Exception) -> Error:
+    reason = str(error).strip().partition("\n")[0]
+    place = Place.of_failure(error.__traceback__)
+    if "DataDependent" in type(error).__name__:
+        return UnsupportedError(f"a branch or a size depends on a tensor's values, at {place}")
+    needs_values = any(
+        word in reason for word in ("tensor subclasses", "FakeTensor", "data pointer")
+    )
+    is_limit = type(error).__module__.startswith("torch") or isinstance(error, NotImplementedError)
+    detail = f"at {place}\n  {type(error).__name__}: {reason}"
+    if is_limit or needs_values or (not place.file and not isinstance(error, RuntimeError)):
+        return UnsupportedError(f"PyTorch cannot export the model, {detail}")
+    return InputError(f"the model fails on the example inputs, {detail}")
+
+
+def _parameters_of(model: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
+    except ValueError:  # A built-in function, such as torch.relu.
+        return inspect.signature(lambda *args, **kwargs: None)

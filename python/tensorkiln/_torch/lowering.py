@@ -1,0 +1,114 @@
+"""Brings an exported program down to pure operators that have converters.
+
+PyTorch's own decomposition does that in full, but takes several times as long as the export. Most
+models need none of it: their only writes are such as `relu_` on a value that nothing else sees.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import torch
+from torch._ops import OpOverload
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+from torch.fx import Node
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils import _pytree as pytree
+
+from tensorkiln._torch.nodes import (
+    is_step,
+    is_write,
+    live_nodes,
+    named_arguments,
+    operator_key,
+    value_of,
+)
+from tensorkiln._torch.source import quietly
+
+
+def pure_key(node: Node) -> str:
+    """The operator's key, with "aten::relu_.default" as "aten::relu.default"."""
+    key = operator_key(node.target)
+    return key.replace("_.", ".") if is_write(node) or key == "aten::detach_.default" else key
+
+
+def lower(program: ExportedProgram, has_converter: Callable[[str], bool]) -> ExportedProgram:
+    """A program in which each node can be read as the pure operator that `pure_key` names."""
+    live = live_nodes(program.graph)
+    steps = [node for node in program.graph.nodes if is_step(node)]
+    if (
+        all(isinstance(node.target, OpOverload) for node in steps)
+        and all(has_converter(pure_key(node)) for node in steps if node in live)
+        and _writes_are_private(program)
+    ):
+        return program
+    table = torch.export.default_decompositions()
+    for operator in list(table.keys()):
+        if has_converter(operator_key(operator)):
+            table.pop(operator)
+    with quietly():
+        return program.run_decompositions(table)
+
+
+def weight_writes(program: ExportedProgram) -> Iterator[tuple[Node, str]]:
+    """The nodes that write to the model's own tensors, with those tensors' names."""
+    placeholders = program.graph.find_nodes(op="placeholder")
+    weights = {
+        storage: spec.target or node.name
+        for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True)
+        if spec.kind is not InputKind.USER_INPUT
+        for storage in _storages(value_of(node))
+    }
+    for node in program.graph.nodes:
+        if _changes_elements(node):
+            yield from ((node, weights[each]) for each in _written(node) if each in weights)
+
+
+def _storages(value: object) -> set[StorageWeakRef]:
+    leaves = pytree.tree_leaves(value)
+    return {
+        StorageWeakRef(leaf.untyped_storage()) for leaf in leaves if isinstance(leaf, torch.Tensor)
+    }
+
+
+def _changes_elements(node: Node) -> bool:
+    return is_write(node) and pure_key(node) != "aten::detach.default"
+
+
+def _written(node: Node) -> set[StorageWeakRef]:
+    assert isinstance(node.target, OpOverload)
+    arguments = named_arguments(node)
+    written = [
+        arguments[parameter.name]
+        for parameter in node.target._schema.arguments
+        if parameter.alias_info is not None and parameter.alias_info.is_write
+    ]
+    return _storages(pytree.tree_map(value_of, written))
+
+
+def _writes_are_private(program: ExportedProgram) -> bool:
+    """Whether every write is only ever seen through the result of the node that makes it."""
+    order = {node: index for index, node in enumerate(program.graph.nodes)}
+    last_read: dict[StorageWeakRef, int] = defaultdict(int)
+    for node, index in order.items():
+        if _changes_elements(node) and not (
+            _is_pure_but_for_its_result(node)
+            and all(last_read[storage] <= index for storage in _written(node))
+        ):
+            return False
+        readers = [len(order)] if node.op == "placeholder" else [order[user] for user in node.users]
+        for storage in _storages(value_of(node)):
+            last_read[storage] = max([last_read[storage], *readers])
+    return True
+
+
+def _is_pure_but_for_its_result(node: Node) -> bool:
+    assert isinstance(node.target, OpOverload)
+    # With mixed types, `x.div_(y)` computes in another type than that of its result.
+    values = [value_of(operand) for operand in node.all_input_nodes]
+    dtypes = {value.dtype for value in values if isinstance(value, torch.Tensor)}
+    return (
+        node.target._schema.name.endswith("_")
+        and torch.Tag.inplace_view not in node.target.tags
+        and len(dtypes) == 1
+    )

@@ -1,0 +1,76 @@
+"""The user's calls, and how a node of the graph refers to the one that it came from."""
+
+import dataclasses
+import linecache
+import os
+import traceback
+from types import TracebackType
+
+import torch
+from torch.fx import Node
+
+import tensorkiln
+
+_INTERNAL = tuple(os.path.dirname(str(each.__file__)) + os.sep for each in (torch, tensorkiln))
+_LABEL = "tensorkiln_origin"
+
+
+def is_users(file: str) -> bool:
+    return not file.startswith(_INTERNAL)
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    file: str = ""
+    line: int = 0
+    function: str = ""
+    source: str = ""
+
+    @classmethod
+    def at(cls, file: str, line: int, function: str) -> "Place":
+        return cls(file, line, function, linecache.getline(file, line).strip())
+
+    @classmethod
+    def of_failure(cls, trace: TracebackType | None) -> "Place":
+        """The user's innermost line in a traceback."""
+        for frame in reversed(traceback.extract_tb(trace)):
+            if is_users(frame.filename) and not frame.filename.startswith("<eval_with_key>"):
+                return cls.at(frame.filename, frame.lineno or 0, frame.name)
+        return cls()
+
+    def __str__(self) -> str:
+        if not self.file:
+            return "an unknown line"
+        return f"{self.file}:{self.line}, in {self.function}" + f": {self.source}" * bool(
+            self.source
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    #: As the user knows it: "torch.nn.Conv2d.forward".
+    call: str
+    #: The path of the module that was running.
+    module: str
+    place: Place
+
+    def record(self, supported: bool) -> str:
+        """The call's record in the trace."""
+        place = self.place
+        status = "converter available" if supported else "no converter available"
+        lines = [
+            "",
+            f"Found '{self.call}' ({status}) in function '{place.function or '<unknown>'}:'",
+            f"{place.file or '<unknown>'}: {place.line}",
+        ]
+        return "\n".join([*lines, f">   {place.source}"] if place.source else lines)
+
+
+def label(node: Node, origin: int) -> None:
+    # PyTorch copies "custom" to the nodes that this one is decomposed into.
+    node.meta["custom"] = {**node.meta.get("custom", {}), _LABEL: origin}
+
+
+def origin_of(node: Node) -> int:
+    """An index of the capture's origins, or -1."""
+    return int(node.meta.get("custom", {}).get(_LABEL, -1))

@@ -1,0 +1,121 @@
+"""Watches a model while it is exported, and labels each node with the user's call.
+
+The stack traces of `torch.export` keep only frames named `forward`, so they would lose a helper
+function. A function mode sees every call with the whole stack.
+"""
+
+import contextlib
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.overrides import TorchFunctionMode
+
+from tensorkiln._torch.origins import Origin, Place, is_users, label
+from tensorkiln._torch.spelling import function_name, module_name, operator_name
+
+
+class Recorder(TorchFunctionMode):
+    def __init__(self, model: torch.nn.Module | None) -> None:
+        super().__init__()
+        self.origins: list[Origin] = []
+        # By their attributes, which the stand-ins that export makes for modules share.
+        self._paths = (
+            {id(vars(part)): path for path, part in model.named_modules()}
+            if model is not None
+            else {}
+        )
+        self._thread = threading.get_ident()
+        # The call of a built-in module that the latest origin stands for.
+        self._open_layer: FrameType | None = None
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        hook = torch.nn.modules.module.register_module_forward_pre_hook(self._note_identity)
+        try:
+            with self:
+                yield
+        finally:
+            hook.remove()
+            self._open_layer = None
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        mode = get_proxy_mode()
+        if mode is None:
+            return func(*args, **(kwargs or {}))
+        nodes = mode.tracer.graph.nodes
+        last = next(iter(reversed(nodes)), None)
+        result = func(*args, **(kwargs or {}))
+
+        added = []
+        for node in reversed(nodes):
+            if node is last:
+                break
+            added.append(node)
+        # Asking for a size or a type is no step of the model.
+        computes = any(
+            not isinstance(node.meta.get("val"), torch.SymInt)
+            or node.target is torch.ops.aten.item.default
+            for node in added
+        )
+        if computes or isinstance(result, torch.Tensor):
+            self._note_call(func, args)
+            for node in added:
+                label(node, len(self.origins) - 1)
+        return result
+
+    def _note_call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        frames = list(_callers())
+        user = next((frame for frame in frames if is_users(frame.f_code.co_filename)), None)
+        inside = frames[: frames.index(user)] if user else frames
+        layer = next((frame for frame in inside if _running_module(frame) is not None), None)
+        if layer is not None and layer is self._open_layer:
+            return
+        name = module_name(_running_module(layer)) if layer else None
+        self._open_layer = layer if name else None
+        if name is None:
+            name = function_name(function)
+            name = (user and operator_name(user, name, args)) or name
+        modules = (module for module in map(_running_module, frames) if module is not None)
+        self._add(name, next(modules, None), user)
+
+    def _note_identity(self, module: torch.nn.Module, args: object) -> None:
+        """`nn.Identity` calls nothing, so the mode never sees it."""
+        if (
+            threading.get_ident() == self._thread
+            and type(module).forward is torch.nn.Identity.forward
+        ):
+            user = next((frame for frame in _callers() if is_users(frame.f_code.co_filename)), None)
+            self._open_layer = None
+            self._add("torch.nn.Identity.forward", module, user)
+
+    def _add(self, name: str, module: torch.nn.Module | None, user: FrameType | None) -> None:
+        path = "" if module is None else self._paths.get(id(vars(module)), "")
+        place = (
+            Place.at(user.f_code.co_filename, user.f_lineno, user.f_code.co_name)
+            if user
+            else Place()
+        )
+        self.origins.append(Origin(name, path, place))
+
+
+def _callers() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _running_module(frame: FrameType) -> torch.nn.Module | None:
+    module = frame.f_locals.get("self") if frame.f_code.co_name == "forward" else None
+    return module if isinstance(module, torch.nn.Module) else None

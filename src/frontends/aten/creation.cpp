@@ -1,0 +1,50 @@
+#include "frontends/aten/call.h"
+
+namespace tensorkiln::frontends::aten {
+namespace {
+
+/// What only decides the result's type and shape, or where PyTorch would put it.
+void ignore_placement(Call& call) {
+  call.ignore(
+      {"self", "size", "dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"});
+}
+
+auto filled_from(std::string_view name) {
+  return [name](Builder& b, Call& call) {
+    ignore_placement(call);
+    return b.broadcast(call.operand(name, call.result().dtype), call.result().shape);
+  };
+}
+
+auto filled_with(double number) {
+  return [number](Builder& b, Call& call) {
+    ignore_placement(call);
+    return b.full(call.result().shape, number, call.result().dtype);
+  };
+}
+
+Value arange(Builder& b, Call& call) {
+  ignore_placement(call);
+  call.ignore({"end"});
+  const Type& result = call.result();
+  const Dim& count = result.shape[0];
+  const DType exact = is_float(result.dtype) ? DType::float64 : DType::int64;
+  Value numbers = b.cast(counting(b, count.bounds().max), exact);
+  if (call.has("step")) numbers = b.mul(numbers, call.operand("step", exact));
+  if (call.has("start")) numbers = b.add(numbers, call.operand("start", exact));
+  return b.slice(b.cast(numbers, result.dtype), 0, 0, count);
+}
+
+const AtLoad kConverters([] {
+  define({"full", "full_like", "new_full"}, filled_from("fill_value"));
+  define({"fill"}, filled_from("value"));
+  define({"copy"}, filled_from("src"));
+  define({"scalar_tensor"}, filled_from("s"));
+  define({"ones", "ones_like", "new_ones"}, filled_with(1));
+  // Zeros are as good as any contents for memory that is said to be uninitialised.
+  define({"zeros", "zeros_like", "new_zeros", "empty", "empty_like", "new_empty"}, filled_with(0));
+  define({"arange"}, arange);
+});
+
+}  // namespace
+}  // namespace tensorkiln::frontends::aten

@@ -1,0 +1,44 @@
+#include "frontends/aten/call.h"
+
+namespace tensorkiln::frontends::aten {
+namespace {
+
+Value multiply(Builder& b, Call& call, std::string_view left, std::string_view right) {
+  const Value x = call.operand(left);
+  return matmul(b, x, call.operand(right));
+}
+
+auto product_of(std::string_view left, std::string_view right) {
+  return [=](Builder& b, Call& call) { return multiply(b, call, left, right); };
+}
+
+/// `beta * self + alpha * (left @ right)`.
+auto added_product_of(std::string_view left, std::string_view right) {
+  return [=](Builder& b, Call& call) {
+    const auto scaled = [&](Value x, std::string_view factor) {
+      return call.known_number(factor) == 1 ? x : b.mul(x, call.operand(factor));
+    };
+    const Value products = scaled(multiply(b, call, left, right), "alpha");
+    const Value addend = call.operand("self");
+    // PyTorch does not read the addend then, so a NaN in it must not show.
+    return call.known_number("beta") == 0 ? products : b.add(products, scaled(addend, "beta"));
+  };
+}
+
+Value linear(Builder& b, Call& call) {
+  const Value x = call.operand("input");
+  const Value weight = call.operand("weight");
+  const Value products = matmul(b, x, b.swap_axes(weight, 0, -1));
+  return call.has("bias") ? b.add(products, call.operand("bias")) : products;
+}
+
+const AtLoad kConverters([] {
+  define({"linear"}, linear);
+  define({"matmul"}, product_of("self", "other"));
+  define({"mm", "bmm"}, product_of("self", "mat2"));
+  define({"addmm"}, added_product_of("mat1", "mat2"));
+  define({"baddbmm"}, added_product_of("batch1", "batch2"));
+});
+
+}  // namespace
+}  // namespace tensorkiln::frontends::aten

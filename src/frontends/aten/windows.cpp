@@ -1,0 +1,95 @@
+#include "frontends/aten/call.h"
+#include "ops/conv.h"
+
+namespace tensorkiln::frontends::aten {
+namespace {
+
+using ops::Pooling;
+
+/// Applies `body`, which needs a batch axis, to an input that may have none.
+template <class Body>
+Value batched(Builder& b, Value x, int spatial_rank, Body body) {
+  if (b.rank(x) == spatial_rank + 2) return body(x);
+  return b.squeeze(body(b.unsqueeze(x, 0)), {0});
+}
+
+ops::Window convolution_window(Call& call, const Ints& size) {
+  const int rank = static_cast<int>(size.size());
+  ops::Window window{size, call.per_axis("stride", rank), call.per_axis("dilation", rank),
+                     Ints(rank, 0), Ints(rank, 0)};
+  if (!call.is_text("padding")) {
+    window.pad_before = window.pad_after = call.per_axis("padding", rank);
+  } else if (call.text("padding") == "same") {
+    for (int i = 0; i < rank; ++i) {
+      const std::int64_t total = window.dilation[i] * (size[i] - 1);
+      window.pad_before[i] = total / 2;
+      window.pad_after[i] = total - total / 2;
+    }
+  }
+  return window;
+}
+
+Value convolution(Builder& b, Call& call) {
+  TK_SUPPORTED(!call.has("transposed") || !call.flag("transposed"),
+               "'transposed' convolution is not supported");
+  call.ignore({"output_padding"});  // Only a transposed convolution has any.
+  TK_SUPPORTED(is_float(call.result().dtype), "'input' must have a floating-point type");
+  const Value weight = call.operand("weight");
+  const ops::Conv conv{convolution_window(call, static_sizes(ops::spatial(b.shape(weight)))),
+                       call.integer("groups")};
+  return batched(b, call.operand("input"), conv.window.rank(), [&](Value x) {
+    const Value sums = b.emit(conv, {x, weight});
+    return call.has("bias") ? b.add(sums, by_channel(b, call.operand("bias"), b.rank(x))) : sums;
+  });
+}
+
+Value pool(Builder& b, Call& call, Pooling kind, int rank) {
+  const Ints size = call.per_axis("kernel_size", rank);
+  const Ints padding = call.per_axis("padding", rank);
+  const ops::Window window{
+      size, call.sizes("stride").empty() ? size : call.per_axis("stride", rank),
+      call.has("dilation") ? call.per_axis("dilation", rank) : Ints(rank, 1), padding, padding};
+  const ops::Pool op{kind, window, call.flag("ceil_mode")};
+  return batched(b, call.operand("self"), rank, [&](Value x) { return b.emit(op, {x}); });
+}
+
+auto max_pool(int rank) {
+  return [rank](Builder& b, Call& call) { return pool(b, call, Pooling::max, rank); };
+}
+
+auto average_pool(int rank) {
+  return [rank](Builder& b, Call& call) {
+    const Pooling mean = call.flag("count_include_pad") ? Pooling::padded_mean : Pooling::mean;
+    if (!call.has("divisor_override")) return pool(b, call, mean, rank);
+    return b.div(pool(b, call, Pooling::sum, rank), call.number("divisor_override"));
+  };
+}
+
+auto adaptive(Pooling kind, int rank) {
+  return [kind, rank](Builder& b, Call& call) {
+    call.ignore({"output_size"});
+    const Shape& shape = call.result().shape;
+    const Shape sizes(shape.end() - rank, shape.end());
+    return batched(b, call.operand("self"), rank,
+                   [&](Value x) { return adaptive_pool(b, kind, x, sizes); });
+  };
+}
+
+const AtLoad kConverters([] {
+  define({"conv1d", "conv2d", "conv3d", "convolution"}, convolution);
+  define({"max_pool1d"}, max_pool(1));
+  define({"max_pool2d", "max_pool2d_with_indices"}, max_pool(2));
+  define({"max_pool3d", "max_pool3d_with_indices"}, max_pool(3));
+  define({"avg_pool1d"}, average_pool(1));
+  define({"avg_pool2d"}, average_pool(2));
+  define({"avg_pool3d"}, average_pool(3));
+  define({"adaptive_avg_pool1d"}, adaptive(Pooling::mean, 1));
+  define({"adaptive_avg_pool2d", "_adaptive_avg_pool2d"}, adaptive(Pooling::mean, 2));
+  define({"adaptive_avg_pool3d", "_adaptive_avg_pool3d"}, adaptive(Pooling::mean, 3));
+  define({"adaptive_max_pool1d"}, adaptive(Pooling::max, 1));
+  define({"adaptive_max_pool2d"}, adaptive(Pooling::max, 2));
+  define({"adaptive_max_pool3d"}, adaptive(Pooling::max, 3));
+});
+
+}  // namespace
+}  // namespace tensorkiln::frontends::aten
