@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensorkiln/options.h"
+#include "tensorkiln/tensor.h"
+
+namespace tensorkiln {
+
+/// The sizes that one axis may have. A fixed axis has `min == max`.
+struct AxisRange {
+  std::int64_t min = 0;
+  std::int64_t max = 0;
+  /// The size that the engine is tuned for.
+  std::int64_t opt = 0;
+};
+
+/// One input or output of an engine.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::float32;
+  std::vector<AxisRange> shape;
+};
+
+class CompiledModel;
+class Execution;
+
+/// One thread's means of running an engine. It owns the scratch memory and keeps the engine alive.
+class TENSORKILN_API Context {
+ public:
+  explicit Context(std::unique_ptr<Execution> execution);
+  Context(Context&& other) noexcept;
+  Context& operator=(Context&& other) noexcept;
+  ~Context();
+
+  /// Names the memory of an input or an output, for every run until it is bound again.
+  /// A CUDA engine also takes host memory, which it copies.
+  void bind(std::string_view name, const TensorView& tensor);
+
+  /// Runs the engine. On CUDA the work is queued on `stream` (a `cudaStream_t`), and the call waits
+  /// for it only if a tensor is in host memory.
+  void run(void* stream = nullptr);
+
+  /// The shape of an input or an output, given the inputs that are bound.
+  std::vector<std::int64_t> shape(std::string_view name) const;
+
+ private:
+  std::unique_ptr<Execution> execution_;
+};
+
+/// A compiled model. It is immutable, cheap to copy, and may be shared between threads.
+class TENSORKILN_API Engine {
+ public:
+  explicit Engine(std::shared_ptr<const CompiledModel> model);
+
+  static Engine load(const std::filesystem::path& path, const Options& options = {});
+
+  /// Writes the engine file. If that fails, a file that was at `path` is left whole.
+  void save(const std::filesystem::path& path) const;
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  const std::map<std::string, std::string>& metadata() const;
+  Device device() const;
+
+  Context context() const;
+
+ private:
+  std::shared_ptr<const CompiledModel> model_;
+};
+
+}  // namespace tensorkiln

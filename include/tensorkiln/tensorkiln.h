@@ -1,0 +1,6 @@
+#pragma once
+
+#include "tensorkiln/engine.h"
+#include "tensorkiln/error.h"
+#include "tensorkiln/options.h"
+#include "tensorkiln/tensor.h"

@@ -1,0 +1,113 @@
+#include "compiler/compiler.h"
+
+#include "compiler/report.h"
+#include "passes/passes.h"
+#include "targets/cpu/target.h"
+#include "targets/cuda/target.h"
+
+namespace tensorkiln {
+namespace {
+
+const Target& find_target(const std::string& name) {
+  for (const Target* target : {&cpu::target(), &cuda::target()}) {
+    if (target->name() == name) return *target;
+  }
+  fail<InputError>("target must be one of auto, cpu, cuda; got '{}'", name);
+}
+
+void check_options(const Options& options) {
+  TK_REQUIRE(InputError, options.device >= 0, "device must be 0 or more; got {}", options.device);
+  TK_REQUIRE(InputError, options.threads >= 0, "threads must be 0 or more; got {}",
+             options.threads);
+  TK_REQUIRE(InputError, options.workspace >= 0, "workspace must be 0 or more; got {}",
+             options.workspace);
+}
+
+std::optional<DType> storage_precision(std::optional<Precision> precision) {
+  if (!precision) return std::nullopt;
+  if (precision == Precision::fp16) return DType::float16;
+  return precision == Precision::bf16 ? DType::bfloat16 : DType::float32;
+}
+
+std::shared_ptr<const CompiledModel> prepare(EngineData data, const Target& target,
+                                             const Options& options) {
+  const Log log(options);
+  Graph graph = target.lower(data.graph, data.numerics, log);
+  Plan plan = make_plan(graph, target.abilities(), log);
+  auto model = std::make_shared<const CompiledModel>(std::move(data), std::move(graph),
+                                                     std::move(plan), target, options);
+  if (options.tune != Tune::none || target.obstacle(options).empty()) model->program();
+  log(LogLevel::info, "Planned {} kernels for {}", model->plan().steps.size(),
+      to_string(model->device()));
+  return model;
+}
+
+void report_fates(const CompiledModel& model, const Log& log) {
+  const std::vector<std::string> fates = describe_fates(model);
+  std::string record = "\nWhat became of each call:";
+  for (std::size_t i = 0; i < fates.size(); ++i) {
+    const Origin& origin = model.graph().origins[i];
+    const std::string file = std::filesystem::path(origin.file).filename();
+    const std::string place = file.empty() ? "" : fmt::format(" ({}:{})", file, origin.line);
+    record += fmt::format("\n  {}{}: {}", origin.call, place, fates[i]);
+  }
+  log(LogLevel::verbose, "{}", record);
+}
+
+}  // namespace
+
+std::string target_obstacle(const std::string& name, const Options& options) {
+  return find_target(name).obstacle(options);
+}
+
+std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& options) {
+  check_options(options);
+  std::string name = options.target;
+  if (name == "auto") name = target_obstacle("cuda", options).empty() ? "cuda" : "cpu";
+  const Target& target = find_target(name);
+  const Log log(options);
+
+  EngineData data{optimize(std::move(graph), storage_precision(options.precision), log), name,
+                  Numerics{options.precision == Precision::tf32, options.strict_nan},
+                  options.metadata, options.call_structure};
+  auto model = prepare(std::move(data), target, options);
+  if (log.shows(LogLevel::verbose)) report_fates(*model, log);
+  return model;
+}
+
+std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path,
+                                          const Options& options) {
+  check_options(options);
+  EngineData data = read_engine_file(path);
+  std::string name = options.target;
+  if (name == "auto") {
+    name = data.target;
+    if (const std::string obstacle = target_obstacle(name, options); !obstacle.empty()) {
+      const Log log(options);
+      log(LogLevel::warning, "{} was built for {}, but will run on the CPU: {}", path.string(),
+          name, obstacle);
+      name = "cpu";
+    }
+  }
+  return prepare(std::move(data), find_target(name), options);
+}
+
+Engine Engine::load(const std::filesystem::path& path, const Options& options) {
+  return Engine(tensorkiln::load(path, options));
+}
+
+std::shared_ptr<const CompiledModel> run_plan_on_cpu(const CompiledModel& model) {
+  return std::make_shared<const CompiledModel>(model.data(), model.graph(), model.plan(),
+                                               cpu::target(), model.options());
+}
+
+int compile_cuda_kernels(const CompiledModel& model, int capability) {
+  return cuda::compile_kernels(
+      {model.plan(), model.options(), model.data().numerics, {}, Log(model.options())}, capability);
+}
+
+void add_library_folders(const std::vector<std::string>& folders) {
+  cuda::add_library_folders(folders);
+}
+
+}  // namespace tensorkiln

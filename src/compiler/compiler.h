@@ -1,0 +1,42 @@
+#pragma once
+
+#include "runtime/compiled_model.h"
+
+namespace tensorkiln {
+
+enum class Precision : std::uint8_t { fp32, tf32, fp16, bf16 };
+
+constexpr auto enum_names(Precision) {
+  return std::to_array<std::string_view>({"fp32", "tf32", "fp16", "bf16"});
+}
+
+struct CompileOptions : Options {
+  std::optional<Precision> precision;  ///< By default the model's own.
+  bool strict_nan = false;
+  std::map<std::string, std::string> metadata;
+  std::string call_structure;
+};
+
+/// Optimises, plans and builds an imported graph. The target "auto" is the GPU if there is one.
+/// At verbose level it reports what became of each of the graph's origins.
+std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& options);
+
+std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path,
+                                          const Options& options);
+
+/// Why the target cannot run here, or "" if it can. Throws InputError for an unknown name.
+std::string target_obstacle(const std::string& name, const Options& options = {});
+
+// These two let a machine with no GPU check most of the CUDA target.
+
+/// The same plan, with its fusion, layouts and buffers, run by the CPU target.
+std::shared_ptr<const CompiledModel> run_plan_on_cpu(const CompiledModel& model);
+
+/// Compiles every kernel that could be generated for the plan, for a compute capability such as 90,
+/// and gives their number. Throws DeviceError if NVRTC or the CUDA target is absent.
+int compile_cuda_kernels(const CompiledModel& model, int capability);
+
+/// Adds folders in which to look for CUDA's libraries before the system's.
+void add_library_folders(const std::vector<std::string>& folders);
+
+}  // namespace tensorkiln

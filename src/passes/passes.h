@@ -1,0 +1,52 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "support/log.h"
+
+namespace tensorkiln {
+
+/// A rewrite of the whole graph that keeps its meaning.
+struct Pass {
+  std::string_view name;
+  std::function<Graph(const Graph&)> run;
+};
+
+/// Runs the passes in order. It verifies each result, and logs those that differ at debug level.
+Graph run_passes(Graph graph, const std::vector<Pass>& passes, const Log& log);
+
+/// Everything that does not depend on the target. The result is what an engine file stores.
+/// `precision` replaces the model's own.
+Graph optimize(Graph graph, std::optional<DType> precision, const Log& log);
+
+/// Turns half types into float32 values with a half precision. Later passes then fold in float32,
+/// and a fused kernel rounds once, where it stores.
+Graph assign_precision(const Graph& graph, std::optional<DType> precision);
+
+/// Removes operators that give back their input, and joins consecutive views.
+Graph remove_no_ops(const Graph& graph);
+
+/// Evaluates what depends on no input.
+Graph fold_constants(const Graph& graph);
+
+/// Computes each distinct expression once.
+Graph merge_duplicates(const Graph& graph);
+
+/// Moves a constant scale and shift, which is what an inference norm is, into the weights and bias
+/// of the convolution or matmul before it.
+Graph fold_norms(const Graph& graph);
+
+/// Makes a concatenation that extends an earlier one start from that one's result, so that a
+/// growing list of features is a single buffer.
+Graph chain_concats(const Graph& graph);
+
+Graph remove_dead_code(const Graph& graph);
+
+/// Stores the weights of half-precision products in that precision, and keeps a product in float32
+/// if its weights would overflow.
+Graph narrow_weights(const Graph& graph);
+
+/// Pads the input channels of half-precision convolutions with zeros to the multiple of 8 that
+/// tensor cores need. A strided first layer gets there by taking pixels in pairs, with less waste.
+Graph align_channels(const Graph& graph);
+
+}  // namespace tensorkiln

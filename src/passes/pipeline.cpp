@@ -1,0 +1,43 @@
+#include "passes/passes.h"
+
+namespace tensorkiln {
+
+Graph run_passes(Graph graph, const std::vector<Pass>& passes, const Log& log) {
+  const bool shows = log.shows(LogLevel::debug);
+  std::string text = shows ? to_text(graph) : "";
+  for (const Pass& pass : passes) {
+    try {
+      graph = pass.run(graph);
+      verify(graph);
+    } catch (const InputError& error) {
+      fail<InternalError>("the pass {} broke the graph: {}", pass.name, error.what());
+    }
+    if (!shows) continue;
+    if (std::string after = to_text(graph); after != text) {
+      text = std::move(after);
+      log(LogLevel::debug, "Graph after {}:\n{}", pass.name, text);
+    }
+  }
+  return graph;
+}
+
+Graph optimize(Graph graph, std::optional<DType> precision, const Log& log) {
+  verify(graph);
+  if (log.shows(LogLevel::debug)) log(LogLevel::debug, "Graph as imported:\n{}", to_text(graph));
+  const std::vector<Pass> passes{
+      {"remove_dead_code", remove_dead_code},
+      {"assign_precision", [&](const Graph& g) { return assign_precision(g, precision); }},
+      {"fold_constants", fold_constants},  // First, so that remove_no_ops can see literals.
+      {"remove_no_ops", remove_no_ops},
+      {"merge_duplicates", merge_duplicates},
+      {"remove_dead_code", remove_dead_code},  // fold_norms goes by the number of uses.
+      {"fold_norms", fold_norms},
+      {"chain_concats", chain_concats},
+      {"remove_dead_code", remove_dead_code},  // So that superseded weights are not computed.
+      {"fold_constants", fold_constants},
+      {"narrow_weights", narrow_weights},  // Last, so that weights are rounded once.
+  };
+  return run_passes(std::move(graph), passes, log);
+}
+
+}  // namespace tensorkiln

@@ -1,0 +1,195 @@
+#include "runtime/execution.h"
+
+namespace tensorkiln {
+namespace {
+
+struct AddressRange {
+  std::intptr_t begin;
+  std::intptr_t end;
+};
+
+AddressRange addresses(const TensorView& tensor) {
+  const auto start = reinterpret_cast<std::intptr_t>(tensor.data);
+  if (contains(tensor.shape, 0)) return {start, start};
+  AddressRange range{start, start + bytes_of(tensor.dtype)};
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    const std::int64_t reach =
+        (tensor.shape[axis] - 1) * tensor.strides[axis] * bytes_of(tensor.dtype);
+    (reach < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
+}
+
+bool may_overlap(const TensorView& a, const TensorView& b) {
+  const AddressRange x = addresses(a);
+  const AddressRange y = addresses(b);
+  return a.device == b.device && x.begin < y.end && y.begin < x.end;
+}
+
+/// Such as "[1..32, 3, 224, 224]".
+std::string allowed_shape(const Shape& shape) {
+  const auto axes = map(shape, [](const Dim& dim) {
+    if (dim.is_static()) return dim.text();
+    std::int64_t step = 1;
+    std::int64_t offset = 0;
+    const std::string range = fmt::format("{}..{}", dim.bounds().min, dim.bounds().max);
+    const bool has_steps = dim.linear_in(step, offset) != nullptr && step != 1;
+    return has_steps ? fmt::format("{} in steps of {}", range, step) : range;
+  });
+  return fmt::format("[{}]", fmt::join(axes, ", "));
+}
+
+}  // namespace
+
+Execution::Execution(std::shared_ptr<const CompiledModel> model)
+    : model_(std::move(model)),
+      executor_(model_->program().executor()),
+      alignment_(model_->program().alignment()),
+      input_count_(static_cast<int>(model_->inputs().size())) {
+  const Graph& graph = model_->graph();
+  for (const Port& input : graph.inputs()) {
+    slots_.push_back({fmt::format("input '{}'", input.name), graph.type(input.value)});
+  }
+  for (const Port& output : graph.outputs) {
+    slots_.push_back(
+        {fmt::format("output '{}'", output.name), graph.type(output.value), output.overwrites});
+  }
+}
+
+int Execution::port(std::string_view name) const {
+  std::vector<std::string_view> names;
+  int port = 0;
+  for (const auto* ports : {&model_->graph().inputs(), &model_->graph().outputs}) {
+    for (const Port& candidate : *ports) {
+      if (candidate.overwrites < 0 && candidate.name == name) return port;
+      if (candidate.overwrites < 0) names.push_back(candidate.name);
+      ++port;
+    }
+  }
+  fail<InputError>("there is no input or output named '{}'; the names are {}", name,
+                   fmt::join(names, ", "));
+}
+
+void Execution::bind(int port, const TensorView& tensor) {
+  Slot& slot = slots_.at(port);
+  TK_REQUIRE(InputError, tensor.dtype == slot.type.dtype, "{}: expected type {}, got {}",
+             slot.label, slot.type.dtype, tensor.dtype);
+  TK_REQUIRE(InputError, tensor.shape.size() == slot.type.shape.size(),
+             "{}: expected shape {}, got {}", slot.label, allowed_shape(slot.type.shape),
+             tensor.shape);
+  TK_REQUIRE(InputError, tensor.strides.empty() || tensor.strides.size() == tensor.shape.size(),
+             "{}: expected {} strides, got {}", slot.label, tensor.shape.size(),
+             tensor.strides.size());
+  TK_REQUIRE(InputError, tensor.device == model_->device() || tensor.device == Device{},
+             "{}: expected device {}, got {}", slot.label, to_string(model_->device()),
+             to_string(tensor.device));
+  TK_REQUIRE(InputError, tensor.data != nullptr || contains(tensor.shape, 0),
+             "{}: its data is a null pointer", slot.label);
+  TK_REQUIRE(InputError, reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) == 0,
+             "{}: its data is not aligned for {}", slot.label, tensor.dtype);
+  slot.tensor = tensor;
+  if (tensor.strides.empty()) slot.tensor->strides = dense_strides(tensor.shape);
+}
+
+Bindings Execution::solve_symbols() const {
+  Bindings bindings(model_->graph().symbols.size(), -1);
+  for (int port = 0; port < input_count_; ++port) {
+    const Slot& slot = slots_[port];
+    TK_REQUIRE(InputError, slot.tensor, "{} is not bound", slot.label);
+    for (std::size_t axis = 0; axis < slot.type.shape.size(); ++axis) {
+      const std::int64_t size = slot.tensor->shape[axis];
+      const Dim& dim = slot.type.shape[axis];
+      std::int64_t scale = 1;
+      std::int64_t offset = 0;
+      const Symbol* symbol = dim.linear_in(scale, offset);
+      const Dim::Bounds bounds = dim.bounds();
+      TK_REQUIRE(InputError,
+                 size >= bounds.min && size <= bounds.max &&
+                     (symbol == nullptr || (size - offset) % scale == 0),
+                 "{}: expected shape {}, got {}", slot.label, allowed_shape(slot.type.shape),
+                 slot.tensor->shape);
+      if (symbol != nullptr && bindings[symbol->id] < 0) {
+        bindings[symbol->id] = (size - offset) / scale;
+      }
+    }
+  }
+  for (int port = 0; port < input_count_; ++port) check_shape(slots_[port], bindings);
+  return bindings;
+}
+
+void Execution::check_shape(const Slot& slot, const Bindings& bindings) const {
+  TK_REQUIRE(InputError, slot.tensor, "{} is not bound", slot.label);
+  const Ints& sizes = slot.tensor->shape;
+  const bool fits =
+      std::equal(sizes.begin(), sizes.end(), slot.type.shape.begin(),
+                 [&](std::int64_t size, const Dim& dim) { return size == dim.at(bindings); });
+  TK_REQUIRE(InputError, fits, "{}: expected shape {}{}, got {}", slot.label,
+             sizes_at(slot.type.shape, bindings),
+             is_static(slot.type.shape) ? "" : " to agree with the inputs", sizes);
+}
+
+Ints Execution::shape(int port) const {
+  const Shape& shape = slots_.at(port).type.shape;
+  return is_static(shape) ? static_sizes(shape) : sizes_at(shape, solve_symbols());
+}
+
+bool Execution::needs_staging(int port) const {
+  const TensorView& tensor = slots_[port].tensor.value();
+  if (tensor.device != model_->device() || !is_dense(tensor.shape, tensor.strides) ||
+      reinterpret_cast<std::intptr_t>(tensor.data) % alignment_ != 0) {
+    return true;
+  }
+  // An output must not be written while something in the same memory may still be read.
+  for (int other = 0; port >= input_count_ && other < std::ssize(slots_); ++other) {
+    if (other != port && may_overlap(tensor, slots_[other].tensor.value())) return true;
+  }
+  return false;
+}
+
+TensorView Execution::stage(Slot& slot) {
+  const TensorView& tensor = slot.tensor.value();
+  const std::int64_t bytes = product(tensor.shape) * bytes_of(tensor.dtype);
+  if (bytes > slot.staging_bytes) {
+    slot.staging = executor_->allocate(bytes);
+    slot.staging_bytes = bytes;
+  }
+  return {slot.staging.get(), tensor.dtype, tensor.shape, dense_strides(tensor.shape),
+          model_->device()};
+}
+
+void Execution::run(void* stream) {
+  const Bindings bindings = solve_symbols();
+  for (int port = input_count_; port < std::ssize(slots_); ++port) {
+    Slot& slot = slots_[port];
+    if (slot.overwrites >= 0) slot.tensor = slots_[slot.overwrites].tensor;
+    check_shape(slot, bindings);
+    const TensorView& tensor = slot.tensor.value();
+    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+      TK_REQUIRE(InputError,
+                 tensor.shape[axis] <= 1 || tensor.strides[axis] != 0 || contains(tensor.shape, 0),
+                 "{} is written, but its elements share memory along axis {}",
+                 slots_[slot.overwrites >= 0 ? slot.overwrites : port].label, axis);
+    }
+  }
+
+  executor_->begin(stream);
+  std::vector<void*> ports(slots_.size());
+  std::vector<std::pair<TensorView, const TensorView*>> results;
+  for (int port = 0; port < std::ssize(slots_); ++port) {
+    const TensorView& tensor = slots_[port].tensor.value();
+    ports[port] = tensor.data;
+    if (contains(tensor.shape, 0) || !needs_staging(port)) continue;
+    TensorView staged = stage(slots_[port]);
+    ports[port] = staged.data;
+    if (port < input_count_) {
+      executor_->copy(tensor, staged, stream);
+    } else {
+      results.emplace_back(std::move(staged), &tensor);
+    }
+  }
+  executor_->run(bindings, ports, stream);
+  for (const auto& [staged, tensor] : results) executor_->copy(staged, *tensor, stream);
+  executor_->end(stream);
+}
+
+}  // namespace tensorkiln

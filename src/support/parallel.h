@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace tensorkiln {
+
+/// The number of cores that this process may run on.
+int available_cores();
+
+/// Calls `task(0)` to `task(count - 1)` on short-lived threads, and rethrows the first failure.
+/// This is for the coarse work of a build; a run uses its target's own threads.
+void run_in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& task);
+
+}  // namespace tensorkiln

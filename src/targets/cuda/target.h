@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/target.h"
+
+namespace tensorkiln::cuda {
+
+/// It plans in every build. Running needs a build that found CUDA's headers, and a GPU.
+const Target& target();
+
+/// Compiles every kernel that could be generated for the plan, and gives their number.
+int compile_kernels(const BuildRequest& request, int capability);
+
+/// Adds folders in which to look for CUDA's libraries before the system's.
+void add_library_folders(const std::vector<std::string>& folders);
+
+}  // namespace tensorkiln::cuda
