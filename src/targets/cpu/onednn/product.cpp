@@ -52,7 +52,12 @@ std::optional<dnnl::primitive_desc> choose_fast(const Product& product,
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     dnnl::primitive_desc chosen =
         product.choose(epilogue.bias ? product.bias : Description(), attributes);
-    if (!std::string_view(chosen.impl_info_str()).starts_with("ref")) return chosen;
+    const std::string_view name = chosen.impl_info_str();
+    // The implementations that call a plain GEMM (seen in 2.6) can read a residual from the wrong
+    // place when there are groups or several images.
+    const bool plain_gemm =
+        name.starts_with("gemm") || name.find(":gemm") != std::string_view::npos;
+    if (!name.starts_with("ref") && !(plain_gemm && epilogue.residual)) return chosen;
   } catch (const dnnl::error& error) {
     if (error.status != dnnl_unimplemented && error.status != dnnl_invalid_arguments) throw;
   }
