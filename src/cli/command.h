@@ -1,0 +1,42 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "tensorkiln/error.h"
+#include "tensorkiln/options.h"
+
+namespace tensorkiln::cli {
+
+/// The arguments make no sense, whatever the files hold.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What the command line says. Each command reads the fields that it has options for.
+struct Arguments {
+  std::string engine;
+  Options options;
+  std::vector<std::string> inputs;
+  std::string output;
+  std::vector<std::string> shapes;
+  int warmup = 10;
+  int runs = 100;
+};
+
+using Json = nlohmann::ordered_json;
+
+/// A command's result, for people and for programs.
+struct Report {
+  std::string text;
+  Json json;
+};
+
+Report run(const Arguments& arguments);
+Report bench(const Arguments& arguments);
+Report inspect(const Arguments& arguments);
+Report tune(const Arguments& arguments);
+
+}  // namespace tensorkiln::cli

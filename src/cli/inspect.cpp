@@ -1,0 +1,63 @@
+#include "cli/command.h"
+#include "cli/inputs.h"
+#include "compiler/compiler.h"
+#include "compiler/report.h"
+#include "plan/memory.h"
+
+namespace tensorkiln::cli {
+namespace {
+
+Json describe_ports(const std::vector<TensorInfo>& ports, std::string_view kind,
+                    std::string& text) {
+  Json list = Json::array();
+  for (const TensorInfo& port : ports) {
+    text += fmt::format("{} {}: {}\n", kind, port.name, type_text(port));
+    Json shape = Json::array();
+    for (const AxisRange& axis : port.shape) {
+      shape.push_back({{"min", axis.min}, {"max", axis.max}, {"opt", axis.opt}});
+    }
+    list.push_back({{"name", port.name}, {"dtype", name_of(port.dtype)}, {"shape", shape}});
+  }
+  return list;
+}
+
+Json describe_step(const Step& step, const Graph& graph) {
+  Json calls = Json::array();
+  for (const Origin& origin : pick(graph.origins, step.origins)) {
+    calls.push_back({{"call", origin.call},
+                     {"module", origin.module},
+                     {"file", origin.file},
+                     {"line", origin.line}});
+  }
+  return {{"kernel", step.summary()},
+          {"result", Type{step.output.dtype, step.output.shape}.text()},
+          {"calls", calls}};
+}
+
+}  // namespace
+
+Report inspect(const Arguments& arguments) {
+  // Naming the target keeps the plan from becoming the CPU's on a machine with no GPU.
+  Options options = arguments.options;
+  options.tune = Tune::none;
+  if (options.target == "auto") options.target = read_engine_file(arguments.engine).target;
+  const auto model = load(arguments.engine, options);
+  const Plan& plan = model->plan();
+
+  Report report{fmt::format("target: {}\n", model->target().name()),
+                {{"target", model->target().name()}}};
+  report.json["inputs"] = describe_ports(model->inputs(), "input", report.text);
+  report.json["outputs"] = describe_ports(model->outputs(), "output", report.text);
+  report.json["metadata"] = model->data().metadata;
+  for (const auto& [key, value] : model->data().metadata) {
+    report.text += fmt::format("metadata {}: {}\n", key, value);
+  }
+  report.json["steps"] =
+      map(plan.steps, [&](const Step& step) { return describe_step(step, model->graph()); });
+  report.json["activation_bytes"] = place_buffers(plan, plan.tuned).bytes;
+  report.text += "\n" + describe_plan(*model);
+  if (!report.text.ends_with('\n')) report.text += '\n';
+  return report;
+}
+
+}  // namespace tensorkiln::cli

@@ -1,0 +1,124 @@
+// The `tensorkiln` command: its options, and how results and errors leave the process.
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <limits>
+
+#include "cli/command.h"
+#include "support/log.h"
+
+namespace tensorkiln::cli {
+namespace {
+
+enum ExitCode : std::uint8_t { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
+
+CLI::Range at_least(int low) { return {low, std::numeric_limits<int>::max()}; }
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "tensorkiln " TENSORKILN_VERSION);
+    app_.require_subcommand(0, 1);
+
+    CLI::App& running = add_command("run", "Run an engine on arrays", run);
+    add_inputs(running);
+    running.add_option("-o,--output", arguments_.output,
+                       "Write the results to a .npz file, or the only one to a .npy file");
+
+    CLI::App& timing = add_command("bench", "Time an engine, on given or random inputs", bench);
+    add_inputs(timing);
+    timing.add_option("--shape", arguments_.shapes, "A random input's shape, as in x=8,3,224,224")
+        ->allow_extra_args(false);
+    timing.add_option("--warmup", arguments_.warmup, "Runs before the timing starts")
+        ->check(at_least(0))
+        ->capture_default_str();
+    timing.add_option("--runs", arguments_.runs, "Runs to time")
+        ->check(at_least(1))
+        ->capture_default_str();
+
+    add_command("inspect", "Show an engine's inputs, outputs and plan", inspect);
+
+    add_command("tune", "Choose the fastest kernels here, and save the choices", tune)
+        .add_option("-o,--output", arguments_.output, "Write to this file, not the engine's own");
+  }
+
+  int execute(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+      if (command_ == nullptr) throw CLI::RequiredError("A command (run, bench, inspect or tune)");
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? kSuccess : kBadUsage;
+    }
+    if (verbosity_ > 0 && !arguments_.options.log_level) {
+      constexpr std::array kLevels{LogLevel::info, LogLevel::verbose, LogLevel::debug};
+      arguments_.options.log_level = kLevels[std::min<std::size_t>(verbosity_, kLevels.size()) - 1];
+    }
+    const Report report = command_(arguments_);
+    const std::string text =
+        json_ ? report.json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"
+              : report.text;
+    TK_REQUIRE(
+        Error,
+        std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0,
+        "cannot write to standard output");
+    return kSuccess;
+  }
+
+ private:
+  using Command = Report (*)(const Arguments&);
+
+  template <class E, class Field>
+  static void add_choice(CLI::App& app, const std::string& name, Field& field, const char* help) {
+    const auto names = enum_names(E{});
+    app.add_option_function<std::string>(
+           name, [&field, name](const std::string& text) { field = parse_enum<E>(text, name); },
+           help)
+        ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
+  }
+
+  CLI::App& add_command(const std::string& name, const std::string& help, Command command) {
+    CLI::App& app = *app_.add_subcommand(name, help);
+    app.callback([this, command] { command_ = command; });
+    Options& options = arguments_.options;
+    app.add_option("engine", arguments_.engine, "The engine file")->required();
+    app.add_option("--target", options.target, "By default the one that the engine was built for")
+        ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+    if (command != inspect) {
+      app.add_option("--device", options.device, "The GPU's index")->check(at_least(0));
+      add_choice<Tune>(app, "--tune", options.tune, "How long to search for fast kernels");
+      app.add_option("--threads", options.threads, "CPU threads; by default one for each core")
+          ->check(at_least(0));
+      app.add_option("--cache-dir", options.cache_dir, "Where tuning results and kernels are kept");
+    }
+    add_choice<LogLevel>(app, "--log-level", options.log_level, "What to log on standard error");
+    app.add_flag_function(
+        "-v,--verbose", [this](std::int64_t count) { verbosity_ = count; },
+        "Log more: -v is info, -vv verbose and -vvv debug");
+    app.add_flag_callback(
+        "--json", [this] { json_ = true; }, "Print the result as JSON");
+    return app;
+  }
+
+  void add_inputs(CLI::App& app) {
+    app.add_option("inputs", arguments_.inputs, ".npy or .npz files, in order or as name=file");
+  }
+
+  CLI::App app_{"Runs, times and inspects TensorKiln engines.", "tensorkiln"};
+  Arguments arguments_;
+  Command command_ = nullptr;
+  std::int64_t verbosity_ = 0;
+  bool json_ = false;
+};
+
+}  // namespace
+}  // namespace tensorkiln::cli
+
+int main(int argc, char** argv) {
+  using namespace tensorkiln::cli;
+  try {
+    return CommandLine().execute(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "tensorkiln: %s\n", error.what());
+    return dynamic_cast<const UsageError*>(&error) != nullptr ? kBadUsage : kFailure;
+  }
+}
