@@ -1,0 +1,281 @@
+// The CPU's kernels one by one, at awkward sizes and values.
+
+#include <cmath>
+
+#include "helpers.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/pool.h"
+
+namespace tensorkiln::test {
+namespace {
+
+using ops::Fn;
+using ops::Pooling;
+using ops::Reduction;
+
+/// Also requires that no step fell to the reference, which would be compared with itself.
+testing::AssertionResult kernels_agree(const Graph& graph, const Tensors& inputs, double tolerance,
+                                       const BuildSetup& setup = {}) {
+  const auto model = build(graph, setup);
+  const std::string kernels = fmt::format("{}", model->program().kernels());
+  if (kernels.find("reference") != kernels.npos) return testing::AssertionFailure() << kernels;
+  return agree(run(model, inputs), evaluate(graph, inputs), tolerance) << " by " << kernels << "\n"
+                                                                       << to_text(graph);
+}
+
+Tensor awkward_numbers() {
+  std::vector<double> values{NAN, INFINITY, 0,   1e-42,   1e-30, 1e-7,
+                             0.5, 1.5,      2.5, 8388609, 1e30,  3e38};
+  for (double x = 1e-3; x < 120; x *= 1.03) values.push_back(x);
+  for (const double value : std::vector(values)) values.push_back(-value);
+  return tensor_of(values);
+}
+
+/// Each element within 1e-6 of its own size. Results too small to be normal floats may vanish.
+void expect_each_close(const Graph& graph, const Tensors& inputs) {
+  const auto model = build(graph);
+  ASSERT_EQ(model->program().kernels(), std::vector<std::string>{"formula"});
+  const std::vector<double> got = values_of(run(model, inputs)[0]);
+  const std::vector<double> wanted = values_of(evaluate(graph, inputs)[0]);
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
+    ASSERT_TRUE(std::isfinite(wanted[i])) << "element " << i << " is " << got[i];
+    ASSERT_NEAR(got[i], wanted[i], 1e-6 * std::abs(wanted[i]) + 0x1p-126) << "element " << i;
+  }
+}
+
+TEST(CpuFormula, EveryUnaryFunctionIsAccurate) {
+  const Tensor x = awkward_numbers();
+  for (auto fn = Fn::neg; fn != Fn::bit_not; fn = static_cast<Fn>(static_cast<int>(fn) + 1)) {
+    SCOPED_TRACE(enum_name(fn));
+    Model model;
+    model.output(model.b.apply(fn, {model.input(to_shape(x.sizes))}));
+    expect_each_close(model.graph, {x});
+  }
+}
+
+TEST(CpuFormula, EveryBinaryFunctionKeepsNanAndInfinity) {
+  const Tensor y = tensor_of({NAN, INFINITY, -INFINITY, 0, 1, -1, 2, 0.5, -7.25, 1e30, 3});
+  const Tensor x = ops::Reshape{{y.elements(), 1}}.evaluate({y});
+  for (const Fn fn : {Fn::add, Fn::sub, Fn::mul, Fn::div, Fn::rem, Fn::pow, Fn::atan2, Fn::min,
+                      Fn::max, Fn::equal, Fn::less, Fn::less_equal}) {
+    SCOPED_TRACE(enum_name(fn));
+    Model model;
+    model.output(
+        model.b.apply(fn, {model.input(to_shape(x.sizes)), model.input(to_shape(y.sizes))}));
+    expect_each_close(model.graph, {x, y});
+  }
+}
+
+TEST(CpuFormula, CombinesTruthValues) {
+  for (const Fn fn : {Fn::bit_and, Fn::bit_or, Fn::bit_xor}) {
+    Model model;
+    Builder& b = model.b;
+    const Value x = model.input({101});
+    const Value truth = b.apply(fn, {b.less(x, 0.5), b.cast(b.max(x, -0.0), DType::boolean)});
+    model.output(b.select(b.apply(Fn::bit_not, {truth}), x, 7.0));
+    model.output(truth);
+    EXPECT_TRUE(kernels_agree(model.graph, Random(1).inputs(model.graph), 0));
+  }
+}
+
+TEST(CpuFormula, ReadsIntegerImagesAndLeavesWideIntegersExact) {
+  Model image;
+  const Value pixels = image.b.transpose(image.input({2, 37, 41, 3}, DType::uint8), {0, 3, 1, 2});
+  image.output(image.b.div(image.b.cast(pixels, DType::float32), 255.0));
+  EXPECT_TRUE(kernels_agree(image.graph, Random(2).inputs(image.graph), 1e-7));
+
+  Model wide;
+  wide.output(wide.b.add(wide.input({}, DType::int64), 1.0));
+  const std::int64_t large = (std::int64_t{1} << 60) + 1;
+  const Tensors result = run(build(wide.graph), {Tensor::scalar(DType::int64, large)});
+  EXPECT_EQ(*result[0].as<std::int64_t>(), large + 1);
+}
+
+TEST(CpuFormula, WalksAnyLayoutOnSeveralThreads) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Random random(seed);
+    Model model;
+    Shape shape{2, 17, 33, random.among<std::int64_t>({1, 3, 64, 129})};
+    shape = pick(shape, random.permutation(4));
+    const Value x = model.b.transpose(model.input(shape), random.permutation(4));
+    shape = map(model.b.shape(x), [&](const Dim& dim) { return random.one_in(2) ? dim : Dim(1); });
+    model.output(model.b.sub(x, model.input(shape)));
+    ASSERT_TRUE(kernels_agree(model.graph, random.inputs(model.graph), 0, {.threads = 3}));
+  }
+}
+
+TEST(CpuReduce, TakesAnyAxesOfAnyLayout) {
+  for (int seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    Model model;
+    const Shape shape =
+        pick<Dim>({2, 3, random.between(1, 9), random.between(1, 150), 5}, random.permutation(5));
+    Value x = model.b.transpose(model.input(shape), random.permutation(5));
+    if (random.one_in(3)) x = model.b.slice(x, 1, 0, ceil_div(model.b.size(x, 1), Dim(2)), 2);
+    Ints axes = random.permutation(5);
+    axes.resize(random.between(1, 5));
+    model.output(model.b.reduce(static_cast<Reduction>(seed % 5), x, axes));
+    const Tensor values = random.tensor(static_sizes(shape), 0.99, 1.01);
+    if (random.one_in(3)) values.as<float>()[random.between(0, values.elements() - 1)] = NAN;
+    ASSERT_TRUE(kernels_agree(model.graph, {values}, 1e-5)) << "seed " << seed;
+  }
+}
+
+TEST(CpuReduce, LongSumsStayAccurate) {
+  // Added one by one in float32, a million tenths come out 1% too large.
+  const Tensor tenths = Tensor::scalar(DType::float32, 0.1).broadcast_to({1, 2, 1 << 20});
+  for (const Ints& axes : {Ints{0, 1, 2}, Ints{0, 2, 1}}) {
+    Model model;
+    const Tensor stored = ops::Transpose{axes}.evaluate({tenths});
+    const Value x = model.b.transpose(model.input(to_shape(stored.sizes)), axes);
+    model.output(model.b.reduce(Reduction::sum, x, {2}));
+    model.output(model.b.emit(ops::Pool{Pooling::mean, {}, false, {2}}, {x}));
+    EXPECT_TRUE(kernels_agree(model.graph, {stored}, 1e-6));
+  }
+}
+
+/// A window, and an input shape that it fits.
+ops::Window random_window(Random& random, Shape& shape) {
+  ops::Window window;
+  for (auto rank = random.between(1, 3); rank > 0; --rank) {
+    window.size.push_back(random.between(1, 3));
+    window.stride.push_back(random.between(1, 3));
+    window.dilation.push_back(random.one_in(4) ? 2 : 1);
+    window.pad_before.push_back(random.between(0, window.size.back() / 2));
+    window.pad_after.push_back(random.between(0, window.size.back() / 2));
+    shape.emplace_back(random.between(5, 9));
+  }
+  return window;
+}
+
+TEST(CpuPool, TakesAnyWindow) {
+  for (int seed = 0; seed < 100; ++seed) {
+    Random random(seed);
+    Model model;
+    Shape shape{random.between(1, 2), random.among<std::int64_t>({1, 3, 16, 21, 261})};
+    ops::Pool pool{static_cast<Pooling>(seed % 4), random_window(random, shape), random.one_in(2)};
+    if (random.one_in(4)) pool.adaptive = Shape(pool.window.rank(), random.between(1, 7));
+    model.output(model.b.emit(pool, {model.input(shape)}));
+    const Tensors inputs = random.inputs(model.graph);
+    inputs[0].as<float>()[random.between(0, inputs[0].elements() - 1)] = NAN;
+    ASSERT_TRUE(kernels_agree(model.graph, inputs, 1e-6)) << "seed " << seed;
+  }
+}
+
+/// Some of a bias, a residual and a clamp.
+Value add_epilogue(Random& random, Model& model, Value y, const Ints& bias_sizes) {
+  if (random.one_in(2)) y = model.b.add(y, model.weight(random.tensor(bias_sizes)));
+  if (random.one_in(2)) y = model.b.add(y, model.b.mul(model.input(model.b.shape(y)), 2.0));
+  if (random.one_in(2)) y = model.b.max(y, random.one_in(2) ? 0.0 : -0.5);
+  return random.one_in(3) ? model.b.min(y, 6.0) : y;
+}
+
+TEST(CpuConv, TakesAnyWindowGroupsAndEpilogue) {
+  for (int seed = 0; seed < 300; ++seed) {
+    Random random(seed);
+    Model model;
+    const auto groups = random.among<std::int64_t>({1, 1, 1, 2, 3, 16, 17});
+    const auto some = [&] { return random.among<std::int64_t>({1, 1, 4, groups > 3 ? 1 : 9, 8}); };
+    Ints sizes{some() * groups, some()};
+    Shape shape{random.between(1, 2), sizes[1] * groups};
+    const ops::Window window = random_window(random, shape);
+    sizes.insert(sizes.end(), window.size.begin(), window.size.end());
+    const Value weights =
+        random.one_in(5) ? model.input(to_shape(sizes)) : model.weight(random.tensor(sizes));
+    const Value y = model.b.emit(ops::Conv{window, groups}, {model.input(shape), weights});
+    Ints bias(window.rank() + 1, 1);
+    bias[0] = sizes[0];
+    // Channels last, so that the convolution can write the output itself.
+    model.output(
+        model.b.transpose(add_epilogue(random, model, y, bias), channels_last(window.rank() + 2)));
+    ASSERT_TRUE(
+        kernels_agree(model.graph, random.inputs(model.graph), 1e-5, {.onednn = seed % 4 != 0}))
+        << "seed " << seed;
+  }
+}
+
+TEST(CpuMatMul, TakesAnyLayoutAndEpilogue) {
+  for (int seed = 0; seed < 300; ++seed) {
+    Random random(seed);
+    Model model;
+    const auto some = [&] { return random.among<std::int64_t>({1, 2, 7, 16, 33, 65}); };
+    const auto operand = [&](Shape shape, const Dim& rows, const Dim& columns, bool constant) {
+      shape.insert(shape.end(), {rows, columns});
+      const Ints order = random.permutation(static_cast<int>(shape.size()));
+      shape = pick(shape, order);
+      const Value x =
+          constant ? model.weight(random.tensor(static_sizes(shape))) : model.input(shape);
+      return model.b.transpose(x, inverse_permutation(order));
+    };
+    const auto batch = random.among<Shape>({{}, {1}, {3}, {2, 3}});
+    const Ints sizes{some(), some(), some()};
+    const Value left = operand(batch, sizes[0], sizes[1], false);
+    const Value right =
+        operand(random.one_in(2) ? batch : Shape{}, sizes[1], sizes[2], seed % 3 == 0);
+    model.output(
+        add_epilogue(random, model, model.b.emit(ops::MatMul{}, {left, right}), {sizes[2]}));
+    ASSERT_TRUE(
+        kernels_agree(model.graph, random.inputs(model.graph), 1e-5, {.onednn = seed % 4 != 0}))
+        << "seed " << seed;
+  }
+}
+
+/// At sizes that oneDNN cuts into blocks and shares among threads. The reference would be slow.
+TEST(CpuConv, FusesAResidualAtLargerSizes) {
+  for (int seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    Model model;
+    const auto groups = random.among<std::int64_t>({1, 1, 1, 2, 32, 100});
+    const auto some = [&] {
+      return random.among(groups > 2 ? Ints{1, 1, 4, 8} : Ints{3, 7, 24, 64, 100, 321});
+    };
+    const auto size = random.among<std::int64_t>({1, 1, 3});
+    const Ints sizes{some() * groups, some(), size, size};
+    const Value x =
+        model.input({random.between(1, 3), sizes[1] * groups, 14, random.between(5, 30)});
+    const ops::Conv conv{square_window(2, size, random.between(1, 2), size / 2), groups};
+    Value y = model.b.emit(conv, {x, model.weight(random.tensor(sizes, -0.1, 0.1))});
+    y = model.b.add(y, model.weight(random.tensor({sizes[0], 1, 1})));
+    const AxisOrder order = channels_last(4);
+    const Value residual = model.input(pick(model.b.shape(y), order));
+    y = model.b.add(y, model.b.transpose(residual, inverse_permutation(order)));
+    // A pool after it leaves the convolution its own layout.
+    model.output(
+        model.b.emit(ops::Pool{Pooling::sum, square_window(2, 2, 1, 0)}, {model.b.max(y, 0.0)}));
+
+    const Tensors inputs = random.inputs(model.graph);
+    const auto fused = build(model.graph, {.threads = 1 + seed % 4});
+    ASSERT_TRUE(agree(run(fused, inputs), run(build(model.graph, {.onednn = false}), inputs), 1e-5))
+        << fmt::format("seed {} by {}\n", seed, fused->program().kernels())
+        << to_text(fused->plan());
+  }
+}
+
+TEST(CpuConv, PassesNanThroughAClampWhenStrict) {
+  Random random(3);
+  Model model;
+  const Value y =
+      model.b.emit(ops::Conv{square_window(2, 3, 1, 1)},
+                   {model.input({1, 8, 6, 6}), model.weight(random.tensor({8, 8, 3, 3}))});
+  model.output(model.b.transpose(model.b.max(y, 0.0), channels_last(4)));
+  const Tensors inputs = random.inputs(model.graph);
+  inputs[0].as<float>()[7] = NAN;
+  EXPECT_TRUE(kernels_agree(model.graph, inputs, 1e-5, {.strict_nan = true}));
+}
+
+TEST(CpuKernels, TakeSizesOfZero) {
+  Random random(4);
+  Model model;
+  const Value x = model.input({model.symbol("n", 0, 4, 2), 5});
+  model.output(model.b.emit(ops::MatMul{}, {x, model.weight(random.tensor({5, 3}))}));
+  model.output(model.b.add(model.b.emit(ops::MatMul{}, {model.b.swap_axes(x, 0, 1), x}), 1.0));
+  model.output(model.b.reduce(Reduction::sum, x, {0}));
+  const Tensors inputs = random.inputs(model.graph, {0});
+  EXPECT_TRUE(agree(run(build(model.graph), inputs), evaluate(model.graph, inputs, {0}), 0));
+}
+
+}  // namespace
+}  // namespace tensorkiln::test
