@@ -11,6 +11,7 @@ from tensorkiln._engine import Engine
 from tensorkiln._log import Log
 from tensorkiln._shapes import Ranges
 from tensorkiln._torch.source import EXPORT_LOCK, Source, examples_at
+from tensorkiln._torch.state import state_restored
 
 _HALF_TYPES = (torch.float16, torch.bfloat16)
 # TF32 has the digits of FP16.
@@ -47,7 +48,8 @@ def _compare(
     precision: str | None,
 ) -> Iterator[str]:
     def run(function: Callable[..., Any], tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        result = source.call(function, [tensor.clone() for tensor in tensors])
+        with state_restored(source.module()):
+            result = source.call(function, [tensor.clone() for tensor in tensors])
         return source.describe_result(result)[1].tensors
 
     expected = run(model, examples)

@@ -2,10 +2,13 @@
 
 import contextlib
 import inspect
+import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
+from torch.fx import Node
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from tensorkiln._errors import Error, InputError, UnsupportedError
 from tensorkiln._shapes import Axis, Ranges, Shapes
@@ -14,6 +17,7 @@ from tensorkiln._torch.origins import Place
 from tensorkiln._torch.ranges import export_for_ranges
 from tensorkiln._torch.recorder import Recorder
 from tensorkiln._torch.source import Capture, Source, quietly
+from tensorkiln._torch.state import state_restored
 
 
 class _Root(torch.nn.Module):
@@ -34,6 +38,7 @@ class EagerSource(Source):
     ) -> None:
         owner = getattr(model, "__self__", model)
         self._model = model
+        self._caller = Place.of_caller()
         self._module = owner if isinstance(owner, torch.nn.Module) else None
         if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
             raise UnsupportedError(
@@ -48,6 +53,9 @@ class EagerSource(Source):
     def function(self) -> Callable[..., Any]:
         return self._model
 
+    def module(self) -> torch.nn.Module | None:
+        return self._module
+
     @contextlib.contextmanager
     def capture(self, shapes: Shapes | None) -> Iterator[tuple[Capture, Ranges]]:
         if shapes is None:
@@ -57,12 +65,18 @@ class EagerSource(Source):
             yield export_for_ranges(self, self.export, shapes)
 
     def export(self, tensors: list[torch.Tensor], varying: Collection[Axis]) -> Capture:
-        recorder = Recorder(self._module)
+        recorder = Recorder(self._module, self._caller)
         described: list[tuple[Signature, list[str]]] = []
+        assignments: list[tuple[Node | None, str]] = []
 
         def body(fakes: list[torch.Tensor]) -> list[torch.Tensor]:
-            with recorder.recording():
-                result = self.call(self._model, fakes)
+            with state_restored(self._module) as replaced:
+                result = recorder.record(lambda: self.call(self._model, fakes))
+            for name, old, new in replaced:
+                # An attribute that is never read, such as a kept activation, is no state.
+                was = _node_of(old)
+                if was is not None and was.users:
+                    assignments.append((_node_of(new), name))
             signature, flat = self.describe_result(result)
             described.append((signature, flat.names))
             return flat.tensors
@@ -72,7 +86,7 @@ class EagerSource(Source):
             for index in range(len(tensors))
         ]
         try:
-            with quietly(), torch.no_grad():
+            with quietly(), torch.no_grad(), _plain_pool_sizes():
                 program = torch.export.export(
                     _Root(self._module, body),
                     (tensors,),
@@ -83,7 +97,30 @@ class EagerSource(Source):
             raise
         except Exception as error:
             raise explain_failure(error) from error
-        return Capture(program, recorder.origins, *described[-1], weight_prefix="model.")
+        return Capture(
+            program,
+            recorder.origins,
+            *described[-1],
+            weight_prefix="model.",
+            assignments=assignments,
+        )
+
+
+def _node_of(tensor: object) -> Node | None:
+    """The node that stands for a tensor in the graph being traced, if it is in it."""
+    mode = get_proxy_mode()
+    if mode is None or not isinstance(tensor, torch.Tensor):
+        return None
+    slot = mode.tracer.tensor_tracker.get(tensor)
+    if slot is not None:
+        return cast(Node, slot.proxy.node)
+    # A plain tensor attribute enters the graph where it is read.
+    reads = mode.tracer.graph.find_nodes(op="get_attr")
+    return next((node for node in reads if _attribute(mode.tracer.root, node) is tensor), None)
+
+
+def _attribute(root: object, node: Node) -> object:
+    return operator.attrgetter(str(node.target))(root)
 
 
 def explain_failure(error: Exception) -> Error:
@@ -99,6 +136,21 @@ def explain_failure(error: Exception) -> Error:
     if is_limit or needs_values or (not place.file and not isinstance(error, RuntimeError)):
         return UnsupportedError(f"PyTorch cannot export the model, {detail}")
     return InputError(f"the model fails on the example inputs, {detail}")
+
+
+@contextlib.contextmanager
+def _plain_pool_sizes() -> Iterator[None]:
+    """PyTorch's rule for a pool's size tests a remainder, which would pin a range to even sizes.
+
+    The test only makes a division round down, as `//` does anyway.
+    """
+    rules: Any = torch._meta_registrations
+    own = getattr(rules, "div_rtn", None)
+    rules.div_rtn = operator.floordiv
+    try:
+        yield
+    finally:
+        rules.div_rtn = own
 
 
 def _parameters_of(model: Callable[..., Any]) -> inspect.Signature:

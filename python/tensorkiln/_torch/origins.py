@@ -1,6 +1,7 @@
 """The user's calls, and how a node of the graph refers to the one that it came from."""
 
 import dataclasses
+import inspect
 import linecache
 import os
 import traceback
@@ -31,10 +32,21 @@ class Place:
         return cls(file, line, function, linecache.getline(file, line).strip())
 
     @classmethod
+    def of_caller(cls) -> "Place":
+        """The user's innermost line on this thread's stack."""
+        for frame, line in traceback.walk_stack(inspect.currentframe()):
+            if is_users(frame.f_code.co_filename):
+                return cls.at(frame.f_code.co_filename, line, frame.f_code.co_name)
+        return cls()
+
+    @classmethod
     def of_failure(cls, trace: TracebackType | None) -> "Place":
         """The user's innermost line in a traceback."""
         for frame in reversed(traceback.extract_tb(trace)):
-            if is_users(frame.filename) and not frame.filename.startswith("<eval_with_key>"):
+            if is_users(frame.filename) and not (
+                frame.filename.startswith("<eval_with_key>")
+                or (frame.filename, frame.name) == ("<string>", "<lambda>")  # Export's own wrapper.
+            ):
                 return cls.at(frame.filename, frame.lineno or 0, frame.name)
         return cls()
 

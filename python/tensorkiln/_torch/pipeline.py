@@ -64,7 +64,7 @@ def import_source(source: Source, shapes: Shapes | None, target: str, log: Log) 
 def _convert(
     importer: Importer, source: Source, capture: Capture, ranges: Ranges, failures: Failures
 ) -> None:
-    writes = list(weight_writes(capture.program))
+    writes = [*weight_writes(capture.program), *capture.assignments]
     for node, weight in writes:
         failures.add(node, describe_write(weight, capture))
     try:

@@ -4,7 +4,6 @@ The stack traces of `torch.export` keep only frames named `forward`, so they wou
 function. A function mode sees every call with the whole stack.
 """
 
-import contextlib
 import inspect
 import threading
 from collections.abc import Callable, Iterator
@@ -18,9 +17,14 @@ from torch.overrides import TorchFunctionMode
 from tensorkiln._torch.origins import Origin, Place, is_users, label
 from tensorkiln._torch.spelling import function_name, module_name, operator_name
 
+_DROPOUTS = {
+    getattr(torch.nn.functional, name)
+    for name in ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout")
+}
+
 
 class Recorder(TorchFunctionMode):
-    def __init__(self, model: torch.nn.Module | None) -> None:
+    def __init__(self, model: torch.nn.Module | None, caller: Place) -> None:
         super().__init__()
         self.origins: list[Origin] = []
         # By their attributes, which the stand-ins that export makes for modules share.
@@ -32,13 +36,14 @@ class Recorder(TorchFunctionMode):
         self._thread = threading.get_ident()
         # The call of a built-in module that the latest origin stands for.
         self._open_layer: FrameType | None = None
+        # The place of calls with no frame of the user's in the model, as in a bare Sequential.
+        self._caller = caller
 
-    @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
+    def record(self, call: Callable[[], Any]) -> Any:
         hook = torch.nn.modules.module.register_module_forward_pre_hook(self._note_identity)
         try:
             with self:
-                yield
+                return call()
         finally:
             hook.remove()
             self._open_layer = None
@@ -55,7 +60,9 @@ class Recorder(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         nodes = mode.tracer.graph.nodes
         last = next(iter(reversed(nodes)), None)
-        result = func(*args, **(kwargs or {}))
+        # Export takes an idle dropout for a copy, and would lose a later write through it.
+        is_idle = func in _DROPOUTS and not (kwargs or {}).get("training", True)
+        result = args[0] if is_idle else func(*args, **(kwargs or {}))
 
         added = []
         for node in reversed(nodes):
@@ -104,14 +111,15 @@ class Recorder(TorchFunctionMode):
         place = (
             Place.at(user.f_code.co_filename, user.f_lineno, user.f_code.co_name)
             if user
-            else Place()
+            else self._caller
         )
         self.origins.append(Origin(name, path, place))
 
 
 def _callers() -> Iterator[FrameType]:
+    """The stack, from here out to where the model was called."""
     frame = inspect.currentframe()
-    while frame is not None:
+    while frame is not None and frame.f_code is not Recorder.record.__code__:
         yield frame
         frame = frame.f_back
 

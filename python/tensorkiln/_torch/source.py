@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.export import ExportedProgram
+from torch.fx import Node
 
 from tensorkiln._errors import InputError
 from tensorkiln._shapes import Ranges, Shapes
@@ -33,6 +34,8 @@ class Capture:
     output_names: list[str]
     #: What the names of the program's weights start with, and the model's own do not.
     weight_prefix: str = ""
+    #: The tensors that the model read and then replaced: the new value's node, and the name.
+    assignments: Sequence[tuple[Node | None, str]] = ()
 
 
 def is_tensor(value: object) -> bool:
@@ -87,6 +90,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def function(self) -> Callable[..., Any]:
         """What PyTorch would run."""
+
+    def module(self) -> torch.nn.Module | None:
+        """The user's module, which running `function` might change."""
+        return None
 
     def gpu(self) -> int | None:
         """The index of the GPU that the examples are on."""

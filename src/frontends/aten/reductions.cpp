@@ -1,8 +1,11 @@
+#include <cmath>
+
 #include "frontends/aten/call.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
 
+using ops::Fn;
 using ops::Reduction;
 
 /// No axes means all of them. A tensor of rank 0 has none, whichever are named.
@@ -60,6 +63,19 @@ Value variance(Builder& b, Call& call) {
   return b.div(squares, b.max(freedom, 0.0));
 }
 
+Value vector_norm(Builder& b, Call& call) {
+  const Value x = call.operand("self");
+  const double order = call.number("ord");
+  if (order == 2) return b.apply(Fn::sqrt, {reduce(b, call, Reduction::sum, b.mul(x, x))});
+  if (order == 0)
+    return reduce(b, call, Reduction::sum, b.cast(b.cast(x, DType::boolean), b.dtype(x)));
+  const Value sizes = b.apply(Fn::abs, {x});
+  if (std::isinf(order)) return reduce(b, call, order > 0 ? Reduction::max : Reduction::min, sizes);
+  if (order == 1) return reduce(b, call, Reduction::sum, sizes);
+  const Value total = reduce(b, call, Reduction::sum, b.apply(Fn::pow, {sizes, order}));
+  return b.apply(Fn::pow, {total, 1 / order});
+}
+
 const AtLoad kConverters([] {
   define({"sum"}, reduction(Reduction::sum));
   define({"mean"}, reduction(Reduction::mean));
@@ -73,6 +89,7 @@ const AtLoad kConverters([] {
   define({"argmax"}, [](Builder& b, Call& call) { return position(b, call, Reduction::max); });
   define({"argmin"}, [](Builder& b, Call& call) { return position(b, call, Reduction::min); });
   define({"var.correction"}, variance);
+  define({"linalg_vector_norm"}, vector_norm);
 });
 
 }  // namespace

@@ -1,0 +1,51 @@
+import pytest
+import torch
+from backends import BACKENDS, Backend
+
+from tensorkiln import _native
+from tensorkiln._options import find_cuda_libraries
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        find_cuda_libraries()
+        obstacle = _native.target_obstacle("cuda")
+        if obstacle or not torch.cuda.is_available():
+            pytest.skip(f"needs a GPU: {obstacle or 'this PyTorch cannot use it'}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TENSORKILN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TENSORKILN_LOG", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def _parameters(backends):
+    return [
+        pytest.param(each, id=each.name, marks=[pytest.mark.gpu] if each.device == "cuda" else [])
+        for each in backends
+    ]
+
+
+@pytest.fixture(params=_parameters(BACKENDS))
+def backend(request) -> Backend:
+    """Every way to run a model."""
+    return request.param
+
+
+@pytest.fixture(params=_parameters(each for each in BACKENDS if each.precision == "fp32"))
+def fp32_backend(request) -> Backend:
+    return request.param
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request) -> str:
+    """The devices that engines really run on."""
+    return request.param

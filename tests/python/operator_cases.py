@@ -1,0 +1,238 @@
+"""The operator table: which converters a row covers, a model, and how to draw its inputs."""
+
+# ruff: noqa: E501
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from backends import Net, randomized
+from torch import nn
+
+aten = torch.ops.aten
+
+
+@dataclasses.dataclass
+class Case:
+    name: str
+    covers: list[str]
+    make_model: Callable
+    draws: tuple[Callable, ...]
+
+    def inputs(self):
+        return tuple(draw() for draw in self.draws)
+
+
+CASES = []
+
+
+def row(covers, function, *draws, name=""):
+    layer(covers, lambda: function, *draws, name=name)
+
+
+def layer(covers, make_model, *draws, name=""):
+    """Weights are made in the test, after it has seeded the generator."""
+    keys = covers.split()
+    CASES.append(Case("-".join(filter(None, [*keys[:1], name])), keys, make_model, draws))
+
+
+def each(names):
+    """Applies the functions of those names, from `torch` or else its `functional`."""
+    functions = [getattr(torch, name, None) or getattr(F, name) for name in names.split()]
+    return lambda *inputs: [function(*inputs) for function in functions]
+
+
+def f(*shape, dtype=torch.float32):
+    return lambda: torch.randn(shape).to(dtype)
+
+
+def between(low, high, *shape):
+    return lambda: torch.rand(shape) * (high - low) + low
+
+
+def i(*shape, dtype=torch.int64, low=-9, high=10):
+    return lambda: torch.randint(low, high, shape).to(dtype)
+
+
+def nonzero(*shape):
+    return lambda: torch.randint(1, 6, shape) * (torch.randint(0, 2, shape) * 2 - 1)
+
+
+def b(*shape):
+    return lambda: torch.rand(shape) > 0.5
+
+
+def special(rows=4):
+    """Rows of NaN, infinities, zeros and ties in rounding, in random order."""
+    values = torch.tensor([math.nan, math.inf, -math.inf, 0.0, -0.0, 0.5, 1.5, -2.5, 3.0])
+    return lambda: torch.stack([values[torch.randperm(9)] for _ in range(rows)])
+
+
+def wide_integers():
+    return torch.randint(2**60, 2**61, (7,))
+
+
+def written(write):
+    """A model that writes into a copy of its first input, and returns the copy."""
+
+    def model(x, *others):
+        y = x * 2
+        write(y, *others)
+        return y
+
+    return model
+
+
+def assign(index):
+    return written(lambda y, value: y.__setitem__(index, value))
+
+
+# fmt: off
+# Convolutions
+layer("conv1d", lambda: nn.Conv1d(4, 6, 3, stride=2, padding=2, dilation=2, groups=2), f(2, 4, 17))
+layer("conv2d", lambda: nn.Conv2d(5, 5, 3, padding=1), f(5, 5, 5, 5), name="equal-sizes")
+layer("conv2d", lambda: nn.Conv2d(3, 7, (3, 2), (2, 1), (0, 2), (1, 3), bias=False), f(2, 3, 9, 8))
+layer("conv2d", lambda: nn.Conv2d(8, 8, 3, 2, 1, groups=8), f(2, 8, 9, 9), name="depthwise")
+layer("conv2d", lambda: nn.Conv2d(4, 12, 3, groups=4), f(2, 4, 6, 6), name="multiplier")
+layer("conv2d", lambda: nn.Conv2d(16, 32, 3, groups=2), f(1, 16, 6, 7), name="groups")
+layer("conv2d", lambda: nn.Conv2d(16, 9, 1, stride=2), f(3, 16, 5, 5), name="point")
+layer("conv2d", lambda: nn.Conv2d(3, 16, 7, 2, 3), f(2, 3, 21, 20), name="stem")
+layer("conv2d", lambda: nn.Conv2d(3, 4, 3), f(3, 6, 6), name="unbatched")
+layer("conv2d", lambda: nn.Conv2d(3, 4, (4, 2), padding="same", dilation=(1, 3)), f(1, 3, 7, 7), name="same")
+layer("conv2d", lambda: nn.Conv2d(3, 4, 3, padding="valid"), f(1, 3, 7, 7), name="valid")
+row("conv2d", F.conv2d, f(2, 3, 6, 6), f(4, 3, 3, 3), f(4), name="run-time-weights")
+layer("conv3d", lambda: nn.Conv3d(2, 4, (1, 3, 2), (1, 2, 1), (1, 1, 0)), f(2, 2, 4, 6, 5))
+row("convolution", lambda x, w: aten.convolution(x, w, None, [2], [1], [1], False, [0], 1), f(1, 2, 6, 6), f(3, 2, 3, 3))
+
+# Products
+layer("linear", lambda: nn.Linear(129, 7), f(3, 129))
+layer("linear", lambda: nn.Linear(8, 8, bias=False), f(2, 8, 8), name="rank-3")
+row("linear", lambda x, w, v: (F.linear(x, w), F.linear(w, v)), f(5), f(3, 5), f(5), name="vectors")
+row("matmul", torch.matmul, f(2, 1, 3, 4), f(5, 4, 6), name="broadcast")
+row("matmul", lambda v, m: (v @ m, m.mT @ v, v @ v), f(4), f(2, 4, 3), name="vectors")
+row("matmul", torch.matmul, i(3, 4), i(4, 2), name="integers")
+row("mm bmm", lambda x, y: (torch.mm(x[0], y[1]), torch.bmm(x, y)), f(2, 3, 5), f(2, 5, 4))
+row("addmm", lambda c, x, y: (torch.addmm(c, x, y), torch.addmm(c, x, y, beta=0.5, alpha=-2)), f(4), f(4, 3), f(3, 4))
+row("addmm", lambda c, x, y: torch.addmm(c, x, y, beta=0), special(), f(4, 3), f(3, 9), name="beta-0")
+row("baddbmm", lambda c, x, y: torch.baddbmm(c, x, y, alpha=3), f(3, 1), f(2, 3, 5), f(2, 5, 4))
+
+# Norms
+layer("batch_norm", lambda: randomized(nn.BatchNorm2d(4, eps=0.1)), f(4, 4, 4, 4))
+layer("batch_norm", lambda: randomized(nn.BatchNorm1d(5, affine=False)), f(5, 5), name="plain")
+layer("batch_norm", lambda: randomized(nn.BatchNorm3d(3, track_running_stats=False)), f(2, 3, 2, 3, 4), name="no-statistics")
+layer("_native_batch_norm_legit_no_training", lambda: Net(lambda n, x: n.norm(x).square(), norm=nn.BatchNorm1d(3)), f(2, 3, 5))
+layer("_native_batch_norm_legit.no_stats", lambda: randomized(nn.InstanceNorm2d(3, affine=True)), f(2, 3, 5, 4))
+row("layer_norm", lambda x, w, c: (F.layer_norm(x, (3, 5), w, c, 0.1), F.layer_norm(x, (5,))), f(2, 3, 5), f(3, 5), f(3, 5))
+row("layer_norm", lambda x: F.layer_norm(x, (64,)), between(-900, 900, 3, 64), name="large-squares")
+row("native_layer_norm", lambda x, w: aten.native_layer_norm(x, [5], w, None, 1e-5)[0], f(3, 5), f(5))
+row("group_norm", lambda x, w, c: F.group_norm(x, 2, w, c), f(2, 6, 3, 6), f(6), f(6))
+row("native_group_norm", lambda x: aten.native_group_norm(x, None, None, 2, 6, 5, 3, 1e-5)[0], f(2, 6, 5))
+row("softmax.int log_softmax.int", lambda x: (x.softmax(0), x.softmax(-1), x.log_softmax(1), x[0, 0, 0].softmax(0)), f(3, 4, 33))
+row("softmax.int", lambda x: x.softmax(1), special(), name="special")
+row("softmax.int", lambda x, m: x.masked_fill(m, -1e9).softmax(-1), f(8, 2), b(8, 2), name="masked")
+row("_softmax _log_softmax", lambda x: (aten._softmax(x, 1, False), aten._log_softmax(x, 0, False)), f(3, 4))
+
+# Pools
+row("max_pool1d avg_pool1d", lambda x: (F.max_pool1d(x, 3, 2, 1, 2), F.avg_pool1d(x, 3, 2, 1, True, False)), f(2, 3, 12))
+row("max_pool2d", lambda x: (F.max_pool2d(x, 2), F.max_pool2d(x, 3, 2, 1), F.max_pool2d(x[0], (2, 3), 1, 1, (2, 1))), f(2, 8, 9, 8))
+row("max_pool2d", lambda x: (F.max_pool2d(x, 3, 2, ceil_mode=True), F.max_pool2d(x, 2, 3, 1, ceil_mode=True)), f(1, 3, 8, 5), name="ceil")
+row("avg_pool2d", lambda x: [F.avg_pool2d(x, 3, 2, 1, ceil, pad) for ceil in (False, True) for pad in (False, True)], f(2, 3, 8, 7))
+row("avg_pool2d", lambda x: F.avg_pool2d(x, (2, 3), padding=1, divisor_override=5), f(3, 8, 7), name="divisor")
+row("max_pool3d avg_pool3d", lambda x: (F.max_pool3d(x, 2, 1, 1), F.avg_pool3d(x, (1, 2, 3), ceil_mode=True)), f(1, 2, 4, 5, 7))
+row("max_pool2d_with_indices max_pool3d_with_indices", lambda x: (aten.max_pool2d_with_indices(x, [2])[0], aten.max_pool3d_with_indices(x, [2])[0]), f(2, 4, 4, 6))
+row("adaptive_avg_pool2d", lambda x: [F.adaptive_avg_pool2d(x, size) for size in (1, (3, 2), (4, 5), (None, 3), 11, (6, 8))], f(2, 3, 6, 8))
+row("adaptive_max_pool2d", lambda x: [F.adaptive_max_pool2d(x, size) for size in (1, 2, (4, 5))], f(3, 6, 8))
+row("adaptive_avg_pool1d adaptive_max_pool1d", lambda x: (F.adaptive_avg_pool1d(x, 3), F.adaptive_max_pool1d(x, 4)), f(2, 3, 10))
+row("adaptive_avg_pool3d adaptive_max_pool3d", lambda x: (F.adaptive_avg_pool3d(x, 2), F.adaptive_max_pool3d(x, (1, 2, 3))), f(1, 2, 3, 4, 5))
+row("_adaptive_avg_pool2d _adaptive_avg_pool3d", lambda x: (aten._adaptive_avg_pool2d(x, [2, 2]), aten._adaptive_avg_pool3d(x, [2, 2, 2])), f(2, 3, 4, 5))
+
+# Activations
+ACTIVATIONS = "relu relu6 hardtanh leaky_relu elu softplus hardsigmoid hardswish silu gelu sigmoid tanh"
+row(ACTIVATIONS, each(ACTIVATIONS), between(-8, 8, 3, 43))
+row("relu", each("relu relu6 hardtanh leaky_relu elu softplus hardsigmoid sigmoid tanh"), special(), name="special")
+row("hardtanh", lambda x: (F.hardtanh(x, -2, 0.5), F.leaky_relu(x, 3.0), F.elu(x, 0.3), F.softplus(x, 2, 3), F.gelu(x, approximate="tanh")), between(-4, 4, 99), name="arguments")
+row("relu", torch.relu, i(9), name="integers")
+row("elu", each("selu celu mish logsigmoid softsign tanhshrink glu"), f(4, 6), name="decomposed")
+layer("where.self", lambda: nn.PReLU(3), f(3, 3, 3), name="prelu")
+
+# Arithmetic
+ANYWHERE = "neg abs exp expm1 sin cos atan sinh cosh asinh erf floor ceil round trunc sign"
+row(ANYWHERE, each(ANYWHERE), between(-3, 3, 5, 13))
+row("neg", each(ANYWHERE + " sqrt log rsqrt reciprocal"), special(), name="special")
+row("neg", each("neg abs sign floor round exp sigmoid"), i(12), name="integers")
+row("sqrt rsqrt log log1p log2 log10 reciprocal acosh", each("sqrt rsqrt log log1p log2 log10 reciprocal acosh"), between(1.1, 9, 33))
+row("tan asin acos atanh", each("tan asin acos atanh"), between(-0.9, 0.9, 33))
+row("add sub mul div atan2 minimum maximum", each("add sub mul div atan2 minimum maximum"), f(3, 1, 5), between(0.5, 2, 4, 1))
+row("minimum", each("add mul minimum maximum"), special(), special(), name="special")
+row("rsub", lambda x, y: (torch.add(x, y, alpha=3), torch.sub(x, 2, alpha=0.5), torch.rsub(x, y, alpha=2), 1 - x), f(4), f(4))
+row("add", lambda n, x, u, d: (n + 1.5, n * x, u + n, u * 3, x + d, n / 2, u + True), i(5, dtype=torch.int8), f(5), i(5, dtype=torch.uint8, low=0, high=255), f(dtype=torch.float64), name="promotion")
+row("add", lambda p, q: (p + q, p * q, p + 1, torch.maximum(p, q)), b(16), b(16), name="booleans")
+row("add", lambda n: (n + (2**60 + 1), n - 1, n // 3, n % 7, n == n + 1), wide_integers, name="wide-integers")
+row("add", lambda x, y: (x + y, x * x), f(), f(0, 3), name="rank-0-and-empty")
+row("add", lambda x, y: (x + y, x / 3), f(5, dtype=torch.float64), f(5), name="float64")
+DIVISIONS = lambda x, y: (x // y, x % y, torch.fmod(x, y), x.div(y, rounding_mode="floor"), x.div(y, rounding_mode="trunc"), x // -2, 7 % y)  # noqa: E731
+row("floor_divide remainder fmod", DIVISIONS, i(40), nonzero(40), name="integers")
+row("floor_divide", DIVISIONS, between(-9, 9, 40), nonzero(40), name="floats")
+row("floor_divide", lambda x: (x // 0.1, x // 0.0), lambda: i(40)().float(), name="near-whole")
+row("pow", lambda x, y: (x**2, x**3, x**0.5, x**-0.5, x**-1, x**1.7, x**y, 2**y, (-x) ** 4), between(0.5, 2, 9), f(9))
+row("pow", lambda n: (n**0, n**2, n**5, n**0.5), i(9), name="integers")
+row("clamp clamp_min clamp_max", lambda x, y: (x.clamp(-0.5, 0.2), x.clamp(max=0), x.clamp(1, -1), x.clamp(y), x.clamp_min(0.1), x.clamp_max(y)), f(4, 9), f(9))
+row("clamp", lambda x, n: (x.clamp(-1, 1), n.clamp(-2, 3), n.clamp(0.5)), special(), i(9), name="special")
+
+# Logic
+row("eq ne lt le gt ge", each("eq ne lt le gt ge"), special(), special())
+row("eq", lambda n, x, u: (n > 0.5, n == x, u < n, n >= 2, u == u[0], (n > 0) == 1), i(30, dtype=torch.int8), lambda: i(30)().float(), i(30, dtype=torch.uint8, low=0, high=255), name="promotion")
+row("logical_and logical_or logical_xor logical_not", lambda x, n: (*each("logical_and logical_or logical_xor")(x, n), x.logical_not()), special(), i(9, low=0, high=3))
+row("bitwise_and bitwise_or bitwise_xor bitwise_not", lambda n, p: (n & 6, n | p, n ^ n[0], ~n, ~p, p & (n > 0)), i(9), b(9))
+row("isnan isinf", lambda x, n: (x.isnan(), x.isinf(), x.isfinite(), n.isinf(), n.isnan(), x.nan_to_num(1, 2, 3)), special(), i(3))
+row("where.self masked_fill", lambda p, x, n: (torch.where(p, x, n), torch.where(p, 2.0, x), x.masked_fill(p, -math.inf)), b(3, 1), f(3, 4), i(4))
+row("to type_as", lambda x, n: (x.long(), x.bool(), x.double(), n.float(), n.to(torch.uint8), n.type_as(x), x.half().float(), x.bfloat16().float()), between(-9, 9, 20), i(20))
+row("_to_copy", lambda x: aten._to_copy(x, dtype=torch.int32), between(-9, 9, 20))
+
+# Reductions
+row("sum mean prod", lambda x: (x.sum(), x.sum((0, -1), keepdim=True), x.mean(), x.mean(1), x.prod(0), x[0, 0].prod(), x[0, 0, 0].sum(0)), between(0.5, 1.5, 3, 4, 5))
+row("sum", lambda p, n: (p.sum(1), n.sum(), n.sum(0, dtype=torch.float32), n.mean(dtype=torch.float64)), b(3, 9), i(4, 5, dtype=torch.int8), name="types")
+row("sum", lambda x: (x.sum(0), x.mean(0), x.sum(1), x.prod(0)), f(0, 3), name="empty")
+row("sum", lambda x: (x.sum(1), x.mean(0)), between(0, 1, 3, 5001), name="long")
+row("amax amin max.default min.default", lambda x: (x.amax(1), x.amin((0, 2), True), x.max(), x.min(), x.amax()), f(3, 4, 5))
+row("amax", lambda x: (x.amax(0), x.amin(0), x.sum(0), x.argmax(0), x.argmin(1)), special(), name="special")
+row("max.dim min.dim argmax argmin", lambda n: (n.max(1), n.min(-1, True), n.argmax(), n.argmin(0, True), n.argmax(keepdim=True)), i(3, 9, 4, low=0, high=4))
+row("argmax", lambda x: (x.argmax(1), x.max(0).indices), lambda: 1 + f(40, 40)() * 1e-4, name="close-values")
+row("any all", lambda p, x: (p.any(), p.all(1), p.any((0, 1), True), x.all(0), p.any(())), b(6, 2), special())
+row("var.correction", lambda x: (x.var(), x.var(1, unbiased=False), x.std((0, 2), keepdim=True), x.var(0, correction=2)), f(4, 3, 5))
+row("linalg_vector_norm", lambda x: (F.normalize(x), x.norm(), *(x.norm(p, 1) for p in (0, 1, 3, math.inf, -math.inf))), f(4, 3, 5))
+
+# Views
+row("view.default reshape flatten.using_ints unflatten.int _unsafe_view", lambda x: (x.view(-1, 4), x.transpose(1, 2).reshape(6, 4), x.flatten(1), x.unflatten(2, (2, 2)), aten._unsafe_view(x, [24])), f(2, 3, 4))
+row("squeeze unsqueeze", lambda x: (x.squeeze(), x.squeeze(1), x.squeeze((0, -1)), x.squeeze(0), x.unsqueeze(-1)), f(1, 3, 1))
+row("permute transpose.int t", lambda x: (x.permute(2, 0, -2), x.transpose(0, -1), x[0].t(), x[0, 0].t()), f(3, 3, 3))
+row("expand repeat", lambda x: (x.expand(2, -1, 4), x.repeat(2, 2, 3), x.repeat(1, 1)), f(3, 1))
+row("clone contiguous detach alias", lambda x: (x.clone(), x.t().contiguous(), x.detach(), aten.alias(x)), f(3, 4))
+row("lift_fresh_copy", lambda x: x * torch.tensor([1.0, 2.0, 3.0]), f(3, 3))
+row("dropout feature_dropout alpha_dropout native_dropout", lambda x: (F.dropout(x, 0.5, False), F.dropout(x, 0.0), torch.feature_dropout(x, 0.5, False), torch.alpha_dropout(x, 0.5, False), aten.native_dropout(x, 0.5, False)[0]), f(2, 3, 4, 4))
+row("slice.Tensor select.int", lambda x: (x[1:], x[:, -3:-1], x[..., ::3], x[:, 1:99:2], x[-99:2], x[3:1], x[-1], x[:, 2, 1]), f(4, 5, 7))
+row("split split_with_sizes chunk unbind.int", lambda x: (x.split(3, 1), x.split([1, 0, 6], -1), x.chunk(3, 1), x.unbind()), f(2, 7))
+row("cat", lambda x, y, n: (torch.cat([x, y, x], 1), torch.cat([y, n], -2), torch.cat([x]), torch.cat([x, torch.empty(0)], 1)), f(2, 3), f(2, 4), i(1, 4))
+row("cat", lambda x: (torch.stack([x, -x], -1), x.narrow(1, 1, 2), x.movedim(0, 1), F.pixel_shuffle(x.view(1, 4, 3, 1), 2)), f(3, 4), name="decomposed")
+row("constant_pad_nd", lambda x, n: (F.pad(x, (1, 2)), F.pad(x, (-1, 2, 3, -2), value=1.5), F.pad(x, (0, -1)), F.pad(n, (1, 1), value=7)), f(2, 4, 5), i(3))
+
+# Writes in place
+row("slice_scatter copy", assign((slice(None), slice(1, 3))), f(3, 5), f(2))
+row("slice_scatter", assign((slice(1, None, 2), slice(None, None, 3))), f(6, 7), i(3, 3), name="steps")
+row("select_scatter", assign((-1, slice(2, None))), f(3, 5), f(3))
+row("fill", written(lambda y: y[:, 1].fill_(3)), f(3, 5))
+row("add", written(lambda y, z: y.t()[1:].add_(z)), f(3, 5), f(3), name="through-views")
+row("relu", written(lambda y: y.view(-1).relu_()), f(3, 5), name="through-a-view")
+row("mul", lambda x: [(y := x + 1)[0], y.mul_(2)], f(3, 5), name="seen-by-an-earlier-view")
+row("relu", lambda x: [F.dropout(y := x + 1, training=False).relu_(), y], f(3, 5), name="through-dropout")
+row("div", written(lambda y, d: y.div_(d)), f(5), f(5, dtype=torch.float64), name="in-place-mixed-types")
+
+# Creation
+row("full full_like new_full scalar_tensor", lambda x: (x + torch.full((3,), 2.5), torch.full_like(x, 7, dtype=torch.int32), x.new_full((2,), -1), x * torch.scalar_tensor(3)), f(2, 3))
+row("ones ones_like new_ones", lambda x: (x + torch.ones(3), torch.ones_like(x, dtype=torch.bool), x.new_ones(())), f(2, 3))
+row("zeros zeros_like new_zeros", lambda x: (x + torch.zeros(4, 1, 1), torch.zeros_like(x), x.new_zeros(2, 0)), f(2, 3))
+row("empty empty_like new_empty", lambda x: (torch.empty(2, 3).copy_(x), torch.empty_like(x).fill_(2), x.new_empty(3).copy_(x[0])), f(2, 3))
+row("arange", lambda x: (x + torch.arange(3), torch.arange(2, 11, 4), torch.arange(1, 0, -0.3)), f(3))
+# fmt: on
