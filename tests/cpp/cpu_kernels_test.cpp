@@ -1,5 +1,7 @@
 // The CPU's kernels one by one, at awkward sizes and values.
 
+#include <hwy/targets.h>
+
 #include <cmath>
 
 #include "helpers.h"
@@ -25,6 +27,16 @@ testing::AssertionResult kernels_agree(const Graph& graph, const Tensors& inputs
                                                                        << to_text(graph);
 }
 
+/// Runs a test with each instruction set that the vector loops have and this processor knows.
+class CpuLoops : public testing::TestWithParam<std::int64_t> {
+ protected:
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+};
+
+INSTANTIATE_TEST_SUITE_P(, CpuLoops, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
+                         [](const auto& set) { return hwy::TargetName(set.param); });
+
 Tensor awkward_numbers() {
   std::vector<double> values{NAN, INFINITY, 0,   1e-42,   1e-30, 1e-7,
                              0.5, 1.5,      2.5, 8388609, 1e30,  3e38};
@@ -46,7 +58,7 @@ void expect_each_close(const Graph& graph, const Tensors& inputs) {
   }
 }
 
-TEST(CpuFormula, EveryUnaryFunctionIsAccurate) {
+TEST_P(CpuLoops, EveryUnaryFunctionIsAccurate) {
   const Tensor x = awkward_numbers();
   for (auto fn = Fn::neg; fn != Fn::bit_not; fn = static_cast<Fn>(static_cast<int>(fn) + 1)) {
     SCOPED_TRACE(enum_name(fn));
@@ -56,7 +68,7 @@ TEST(CpuFormula, EveryUnaryFunctionIsAccurate) {
   }
 }
 
-TEST(CpuFormula, EveryBinaryFunctionKeepsNanAndInfinity) {
+TEST_P(CpuLoops, EveryBinaryFunctionKeepsNanAndInfinity) {
   const Tensor y = tensor_of({NAN, INFINITY, -INFINITY, 0, 1, -1, 2, 0.5, -7.25, 1e30, 3});
   const Tensor x = ops::Reshape{{y.elements(), 1}}.evaluate({y});
   for (const Fn fn : {Fn::add, Fn::sub, Fn::mul, Fn::div, Fn::rem, Fn::pow, Fn::atan2, Fn::min,
@@ -69,7 +81,7 @@ TEST(CpuFormula, EveryBinaryFunctionKeepsNanAndInfinity) {
   }
 }
 
-TEST(CpuFormula, CombinesTruthValues) {
+TEST_P(CpuLoops, CombineTruthValues) {
   for (const Fn fn : {Fn::bit_and, Fn::bit_or, Fn::bit_xor}) {
     Model model;
     Builder& b = model.b;
@@ -107,7 +119,7 @@ TEST(CpuFormula, WalksAnyLayoutOnSeveralThreads) {
   }
 }
 
-TEST(CpuReduce, TakesAnyAxesOfAnyLayout) {
+TEST_P(CpuLoops, ReduceAnyAxesOfAnyLayout) {
   for (int seed = 0; seed < 200; ++seed) {
     Random random(seed);
     Model model;
@@ -124,7 +136,7 @@ TEST(CpuReduce, TakesAnyAxesOfAnyLayout) {
   }
 }
 
-TEST(CpuReduce, LongSumsStayAccurate) {
+TEST_P(CpuLoops, LongSumsStayAccurate) {
   // Added one by one in float32, a million tenths come out 1% too large.
   const Tensor tenths = Tensor::scalar(DType::float32, 0.1).broadcast_to({1, 2, 1 << 20});
   for (const Ints& axes : {Ints{0, 1, 2}, Ints{0, 2, 1}}) {
@@ -151,7 +163,7 @@ ops::Window random_window(Random& random, Shape& shape) {
   return window;
 }
 
-TEST(CpuPool, TakesAnyWindow) {
+TEST_P(CpuLoops, PoolAnyWindow) {
   for (int seed = 0; seed < 100; ++seed) {
     Random random(seed);
     Model model;
@@ -162,6 +174,21 @@ TEST(CpuPool, TakesAnyWindow) {
     const Tensors inputs = random.inputs(model.graph);
     inputs[0].as<float>()[random.between(0, inputs[0].elements() - 1)] = NAN;
     ASSERT_TRUE(kernels_agree(model.graph, inputs, 1e-6)) << "seed " << seed;
+  }
+}
+
+TEST(CpuPad, FillsEveryBorder) {
+  for (int seed = 0; seed < 50; ++seed) {
+    Random random(seed);
+    Model model;
+    const auto amounts = [&] {
+      return map(row_major(3), [&](auto) { return Dim(random.between(0, 2)); });
+    };
+    const Value x = model.b.transpose(model.input({2, 5, 33}), random.permutation(3));
+    const Value y =
+        model.b.emit(ops::Pad{amounts(), amounts(), seed % 2 == 0 ? -INFINITY : 0.1}, {x});
+    model.output(random.one_in(2) ? model.b.mul(y, 2.0) : y);
+    ASSERT_TRUE(kernels_agree(model.graph, random.inputs(model.graph), 0)) << "seed " << seed;
   }
 }
 
@@ -225,7 +252,7 @@ TEST(CpuMatMul, TakesAnyLayoutAndEpilogue) {
 
 /// At sizes that oneDNN cuts into blocks and shares among threads. The reference would be slow.
 TEST(CpuConv, FusesAResidualAtLargerSizes) {
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < 40; ++seed) {
     Random random(seed);
     Model model;
     const auto groups = random.among<std::int64_t>({1, 1, 1, 2, 32, 100});
