@@ -32,8 +32,8 @@ std::string target_obstacle(const std::string& name, const Options& options = {}
 /// The same plan, with its fusion, layouts and buffers, run by the CPU target.
 std::shared_ptr<const CompiledModel> run_plan_on_cpu(const CompiledModel& model);
 
-/// Compiles every kernel that could be generated for the plan, for a compute capability such as 90,
-/// and gives their number. Throws DeviceError if NVRTC or the CUDA target is absent.
+/// Compiles the plan's generated kernels for a compute capability such as 90, and gives their
+/// number. Throws DeviceError if NVRTC or the CUDA target is absent.
 int compile_cuda_kernels(const CompiledModel& model, int capability);
 
 /// Adds folders in which to look for CUDA's libraries before the system's.

@@ -7,7 +7,8 @@ namespace tensorkiln::cuda {
 /// It plans in every build. Running needs a build that found CUDA's headers, and a GPU.
 const Target& target();
 
-/// Compiles every kernel that could be generated for the plan, and gives their number.
+/// Compiles each step's first and last candidates, and every other kind of candidate once. Gives
+/// the number of kernels.
 int compile_kernels(const BuildRequest& request, int capability);
 
 /// Adds folders in which to look for CUDA's libraries before the system's.

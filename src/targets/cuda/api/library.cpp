@@ -1,0 +1,81 @@
+#include "targets/cuda/api/library.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <mutex>
+
+#include "targets/cuda/target.h"
+
+namespace tensorkiln::cuda {
+namespace {
+
+struct Description {
+  std::vector<std::string> files;  ///< Best first.
+  const char* remedy;
+};
+
+Description describe(Library library) {
+  switch (library) {
+    case Library::driver: return {{"libcuda.so.1"}, "install NVIDIA's driver"};
+    case Library::nvrtc:
+      return {{"libnvrtc.so.13", "libnvrtc.so.12"}, "pip install nvidia-cuda-nvrtc"};
+    case Library::cudnn: return {{"libcudnn.so.9"}, "pip install nvidia-cudnn-cu13"};
+    default: return {{"libcublasLt.so.13", "libcublasLt.so.12"}, "pip install nvidia-cublas"};
+  }
+}
+
+struct Loader {
+  std::mutex mutex;
+  std::vector<std::string> folders;
+  std::array<void*, 4> libraries{};  ///< Never closed: they leave threads and exit handlers behind.
+
+  /// A copy that is already loaded comes first, since two versions in one process do not mix.
+  void* open(const std::vector<std::string>& files) const {
+    for (const std::string& file : files) {
+      if (void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_NOLOAD)) return handle;
+    }
+    for (const std::string& file : files) {
+      for (const std::string& folder : folders) {
+        if (void* handle = dlopen(fmt::format("{}/{}", folder, file).c_str(), RTLD_NOW))
+          return handle;
+      }
+      if (void* handle = dlopen(file.c_str(), RTLD_NOW)) return handle;
+    }
+    return nullptr;
+  }
+};
+
+Loader& loader() {
+  static Loader instance;
+  return instance;
+}
+
+}  // namespace
+
+void add_library_folders(const std::vector<std::string>& folders) {
+  const std::lock_guard lock(loader().mutex);
+  loader().folders.insert(loader().folders.end(), folders.begin(), folders.end());
+}
+
+void* find_function(Library library, const char* name) {
+  const Description description = describe(library);
+  const std::lock_guard lock(loader().mutex);
+  void*& handle = loader().libraries[static_cast<std::size_t>(library)];
+  if (handle == nullptr) handle = loader().open(description.files);
+  TK_REQUIRE(DeviceError, handle != nullptr, "{} was not found; {}", description.files[0],
+             description.remedy);
+  void* function = dlsym(handle, name);
+  TK_REQUIRE(DeviceError, function != nullptr, "{} is too old to have {}; {}", description.files[0],
+             name, description.remedy);
+  return function;
+}
+
+void check(CUresult result, const char* call) {
+  if (result == CUDA_SUCCESS) return;
+  const char* text = nullptr;
+  TK_FUNCTION(driver, cuGetErrorString)(result, &text);
+  fail<DeviceError>("{} failed: {}", call, text != nullptr ? text : "unknown error");
+}
+
+}  // namespace tensorkiln::cuda

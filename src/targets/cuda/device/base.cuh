@@ -1,0 +1,133 @@
+#pragma once
+
+// Types and memory access for every kernel. The generated source defines `Index` first.
+// No CUDA header is included: they may be absent, and they would double the time to compile.
+
+#define TK_INLINE __device__ __forceinline__
+
+struct Half {
+  unsigned short bits;
+};
+struct BFloat {
+  unsigned short bits;
+};
+
+template <class T>
+TK_INLINE T widen(T value) {
+  return value;
+}
+TK_INLINE float widen(Half value) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
+  return result;
+}
+TK_INLINE float widen(BFloat value) { return __uint_as_float(unsigned{value.bits} << 16); }
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+template <class T>
+constexpr bool kIsFloat = kSame<T, float> || kSame<T, double>;
+
+template <class To, class From>
+TK_INLINE To convert(From value) {
+  if constexpr (kSame<To, Half>) {
+    Half result;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(static_cast<float>(value)));
+    return result;
+  } else if constexpr (kSame<To, BFloat>) {
+    const unsigned word = __float_as_uint(static_cast<float>(value));
+    const unsigned rounded = (word + 0x7fff + ((word >> 16) & 1)) >> 16;
+    return {static_cast<unsigned short>(value != value ? 0x7fc0 : rounded)};
+  } else if constexpr (kIsFloat<From> && !kIsFloat<To> && !kSame<To, bool> && sizeof(To) < 8) {
+    return static_cast<To>(static_cast<long long>(value));  // Wraps, as on the host.
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// The neighbouring elements of a row that one thread handles.
+template <class T, int kCount>
+struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Lanes {
+  T at[kCount];
+};
+
+/// Copies in the widest words that the alignment allows.
+template <class T>
+TK_INLINE void move(void* to, const void* from) {
+  const auto in_words = [&](auto word) {
+    using Word = decltype(word);
+#pragma unroll
+    for (int i = 0; i < sizeof(T) / sizeof(Word); ++i) {
+      static_cast<Word*>(to)[i] = static_cast<const Word*>(from)[i];
+    }
+  };
+  if constexpr (alignof(T) == 16) {
+    in_words(uint4{});
+  } else if constexpr (alignof(T) == 8) {
+    in_words(uint2{});
+  } else {
+    *static_cast<T*>(to) = *static_cast<const T*>(from);
+  }
+}
+
+enum class Access {
+  packed,   ///< Adjacent, aligned, and all inside the tensor.
+  same,     ///< One element for all lanes.
+  strided,  ///< One by one, and only the first `count`.
+};
+
+template <Access kAccess, int kCount, class T>
+TK_INLINE Lanes<T, kCount> load(const T* from, Index stride = 1, Index count = kCount) {
+  Lanes<T, kCount> lanes;
+  if constexpr (kAccess == Access::packed) {
+    move<Lanes<T, kCount>>(&lanes, from);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      lanes.at[i] = from[kAccess == Access::strided && i < count ? i * stride : 0];
+    }
+  }
+  return lanes;
+}
+
+template <Access kAccess, int kCount, class T>
+TK_INLINE void store(const Lanes<T, kCount>& lanes, T* to, Index stride = 1, Index count = kCount) {
+  if constexpr (kAccess == Access::packed) {
+    move<Lanes<T, kCount>>(to, &lanes);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (i < count) to[i * stride] = lanes.at[i];
+    }
+  }
+}
+
+/// A size with what it takes to divide by it in three instructions. The host computes the rest.
+struct Divisor {
+  Index value;
+  Index multiplier;
+  Index shift;
+
+  TK_INLINE Index divide(Index number) const {
+    if constexpr (sizeof(Index) == 8) return number / value;
+    return (__umulhi(number, multiplier) + unsigned(number)) >> shift;
+  }
+  /// Gives the remainder, and leaves the quotient in `number`.
+  TK_INLINE Index take(Index& number) const {
+    const Index quotient = divide(number);
+    const Index remainder = number - quotient * value;
+    number = quotient;
+    return remainder;
+  }
+};
+
+/// From compute capability 9.0 a kernel starts while its predecessor still runs. Until it has
+/// called this it may read constants, and must touch no other memory.
+TK_INLINE void await_predecessor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}

@@ -1,0 +1,76 @@
+#pragma once
+
+// The functions of ops/elementwise.h, under the same names.
+
+#include "base.cuh"
+
+namespace fn {
+
+#define TK_FROM_LIBRARY(name)                            \
+  TK_INLINE float name(float x) { return ::name##f(x); } \
+  TK_INLINE double name(double x) { return ::name(x); }
+// clang-format off
+TK_FROM_LIBRARY(floor) TK_FROM_LIBRARY(ceil) TK_FROM_LIBRARY(trunc) TK_FROM_LIBRARY(sqrt)
+TK_FROM_LIBRARY(exp) TK_FROM_LIBRARY(expm1) TK_FROM_LIBRARY(log) TK_FROM_LIBRARY(log1p)
+TK_FROM_LIBRARY(sin) TK_FROM_LIBRARY(cos) TK_FROM_LIBRARY(tan) TK_FROM_LIBRARY(asin)
+TK_FROM_LIBRARY(acos) TK_FROM_LIBRARY(atan) TK_FROM_LIBRARY(sinh) TK_FROM_LIBRARY(cosh)
+TK_FROM_LIBRARY(tanh) TK_FROM_LIBRARY(asinh) TK_FROM_LIBRARY(acosh) TK_FROM_LIBRARY(atanh)
+TK_FROM_LIBRARY(erf)
+#undef TK_FROM_LIBRARY
+
+/// Integers wrap, which C++ only promises of unsigned ones.
+template <class T> TK_INLINE auto wrapping(T x) {
+  if constexpr (kIsFloat<T>) return x; else return static_cast<unsigned long long>(x);
+}
+
+template <class T> TK_INLINE T neg(T x) { return -wrapping(x); }
+template <class T> TK_INLINE T add(T x, T y) { return wrapping(x) + wrapping(y); }
+template <class T> TK_INLINE T sub(T x, T y) { return wrapping(x) - wrapping(y); }
+template <class T> TK_INLINE T mul(T x, T y) { return wrapping(x) * wrapping(y); }
+template <class T> TK_INLINE T round(T x) { return ::rint(x); }
+template <class T> TK_INLINE T sigmoid(T x) { return 1 / (1 + exp(-x)); }
+template <class T> TK_INLINE T pow(T x, T y) { return ::pow(x, y); }
+template <class T> TK_INLINE T atan2(T x, T y) { return ::atan2(x, y); }
+template <class T> TK_INLINE T min(T x, T y) { return x < y || x != x ? x : y; }
+template <class T> TK_INLINE T max(T x, T y) { return x > y || x != x ? x : y; }
+template <class T> TK_INLINE T bit_not(T x) { return ~x; }
+template <class T> TK_INLINE T bit_and(T x, T y) { return x & y; }
+template <class T> TK_INLINE T bit_or(T x, T y) { return x | y; }
+template <class T> TK_INLINE T bit_xor(T x, T y) { return x ^ y; }
+template <class T> TK_INLINE bool equal(T x, T y) { return x == y; }
+template <class T> TK_INLINE bool less(T x, T y) { return x < y; }
+template <class T> TK_INLINE bool less_equal(T x, T y) { return x <= y; }
+template <class T> TK_INLINE T select(bool condition, T x, T y) { return condition ? x : y; }
+TK_INLINE bool bit_not(bool x) { return !x; }
+// clang-format on
+
+template <class T>
+TK_INLINE T abs(T x) {
+  if constexpr (kIsFloat<T>) return ::fabs(x);
+  return x > 0 ? x : neg(x);
+}
+
+template <class T>
+TK_INLINE T div(T x, T y) {
+  if constexpr (kIsFloat<T>) return x / y;
+  return y == 0 ? T(0) : (T(-1) < T(1) && y == T(-1)) ? neg(x) : T(x / y);
+}
+
+template <class T>
+TK_INLINE T rem(T x, T y) {
+  if constexpr (kIsFloat<T>) return ::fmod(x, y);
+  return y == 0 ? T(0) : sub(x, mul(div(x, y), y));
+}
+
+#if __CUDA_ARCH__ >= 800
+TK_INLINE float min(float x, float y) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+TK_INLINE float max(float x, float y) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+#endif
+
+}  // namespace fn

@@ -1,0 +1,268 @@
+#pragma once
+
+// A convolution or matmul with constant weights, on tensor cores, with any prologue and epilogue.
+//
+// Rows are output positions, columns are filters, and the depth runs over taps and then channels.
+// A block multiplies one tile of rows by one of columns. When there are too few tiles to fill the
+// GPU, a cluster of blocks shares each tile's depth and adds up through shared memory.
+// Sizes are arguments, so that layers share code and a new shape needs no compiler.
+
+#include "functions.cuh"
+#include "shared_memory.cuh"
+#include "tensor_core.cuh"
+
+template <class T>
+struct GemmProblem {
+  const T* input;
+  /// [depth tile][column][64], swizzled, so that a tile is one stretch of memory.
+  const char* weights;
+  int rows;
+  int columns;
+  int depth;
+  int depth_tile_bytes;
+  Divisor column_tiles;
+  int split_shift;  ///< The depth is shared by 2^this blocks.
+  int sums_offset;  ///< Where in shared memory the blocks' sums meet.
+  Divisor result_height;
+  Divisor result_width;
+  Divisor channels;
+  Divisor window_width;
+  int batch_stride;
+  struct Axis {
+    int size, stride, step, dilation, pad;
+  } y, x;
+};
+
+struct NoPrologue {
+  TK_INLINE static int load_columns(const auto&, Index) { return 0; }
+};
+
+/// Fetches the tiles of the input. A thread has one chunk of the depth in each of several rows.
+template <class T, int kRows, int kThreads, bool kWindowed>
+struct InputTiles {
+  static constexpr int kRowStep = kThreads / 8;
+  static constexpr int kPasses = kRows / kRowStep;
+  static constexpr int kOutside = -(1 << 30);
+
+  const GemmProblem<T>& problem;
+  int offset[kPasses];
+  int top[kPasses];
+  int left[kPasses];
+
+  TK_INLINE InputTiles(const GemmProblem<T>& p, int first_row) : problem(p) {
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i) {
+      Index rest = first_row + i * kRowStep + threadIdx.x / 8;
+      const bool exists = rest < p.rows;
+      left[i] = p.result_width.take(rest) * p.x.step - p.x.pad;
+      top[i] = p.result_height.take(rest) * p.y.step - p.y.pad;
+      offset[i] = rest * p.batch_stride + top[i] * p.y.stride + left[i] * p.x.stride;
+      if (!exists) top[i] = kOutside;
+    }
+  }
+
+  TK_INLINE static int depth_of(int tile) { return tile * kTileDepth + threadIdx.x % 8 * 8; }
+  TK_INLINE static unsigned place(int pass) {
+    return chunk_offset(threadIdx.x / 8, threadIdx.x % 8) + pass * kRowStep * kRowBytes;
+  }
+
+  TK_INLINE void fetch(int tile, unsigned to) const {
+    const GemmProblem<T>& p = problem;
+    Index tap = depth_of(tile);
+    const bool exists = tap < p.depth;
+    int shift = tap;
+    int dy = 0;
+    int dx = 0;
+    if constexpr (kWindowed) {
+      const int channel = p.channels.take(tap);
+      dx = p.window_width.take(tap) * p.x.dilation;
+      dy = tap * p.y.dilation;
+      shift = dy * p.y.stride + dx * p.x.stride + channel;
+    }
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i) {
+      const bool inside = kWindowed ? unsigned(top[i] + dy) < unsigned(p.y.size) &&
+                                          unsigned(left[i] + dx) < unsigned(p.x.size)
+                                    : top[i] >= 0;
+      const bool present = exists && inside;
+      copy_async<kWindowed>(to + place(i), p.input + (present ? offset[i] + shift : 0), present);
+    }
+  }
+
+  /// Applies the prologue in place to the chunks that this thread fetched.
+  template <class Prologue, class Columns>
+  TK_INLINE void transform(int tile, char* data, const Columns& columns) const {
+    if (depth_of(tile) >= problem.depth) return;
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i) {
+      T* chunk = reinterpret_cast<T*>(data + place(i));
+      const Lanes<T, 8> lanes = load<Access::packed, 8>(chunk);
+      float subject[8];
+#pragma unroll
+      for (int lane = 0; lane < 8; ++lane) subject[lane] = widen(lanes.at[lane]);
+      store<Access::packed>(Prologue::apply(columns, {}, subject), chunk);
+    }
+  }
+};
+
+/// Takes a tile's sums through shared memory, so that each thread finishes 8 adjacent columns.
+/// In a cluster each block finishes an equal share of the rows.
+template <class Epilogue, int kRows, int kColumns, int kThreads>
+struct OutputTile {
+  static constexpr int kPitch = kColumns + 8;  // In floats; the padding avoids bank conflicts.
+  static constexpr int kRowStep = kThreads / (kColumns / 8);
+  static constexpr int kPasses = (kRows + kRowStep - 1) / kRowStep;
+
+  int split_shift;
+  int first_row;  ///< Of this block's share.
+  int row_count;
+  int column;
+  typename Epilogue::Columns columns;
+  typename Epilogue::Cells cells[kPasses];
+
+  template <class T>
+  TK_INLINE OutputTile(const auto& args, const GemmProblem<T>& p, int tile_row, int tile_column)
+      : split_shift(p.split_shift),
+        first_row(tile_row + blockIdx.z * share()),
+        column(tile_column + threadIdx.x % (kColumns / 8) * 8) {
+    row_count = column < p.columns ? min(share(), p.rows - first_row) : 0;
+    columns = Epilogue::load_columns(args, column < p.columns ? column : 0);
+  }
+
+  TK_INLINE int share() const { return kRows >> split_shift; }
+  TK_INLINE static int row_of(int pass) { return pass * kRowStep + threadIdx.x / (kColumns / 8); }
+
+  TK_INLINE void load_cells(const auto& args) {
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i) {
+      if (row_of(i) < row_count)
+        cells[i] = Epilogue::load_cells(args, first_row + row_of(i), column);
+    }
+  }
+
+  template <class Product>
+  TK_INLINE void collect(const Product& product, float* sums) const {
+    const auto for_each_pair = [&](auto put) {
+      const int lane = threadIdx.x % 32;
+#pragma unroll
+      for (int i = 0; i < 2 * Product::kBlockRows; ++i) {
+#pragma unroll
+        for (int j = 0; j < Product::kBlockColumns; ++j) {
+          const float* pair = &product.sum[i / 2][j][i % 2 * 2];
+          put(Product::first_row() + i * 8 + lane / 4,
+              Product::first_column() + j * 8 + lane % 4 * 2, pair[0], pair[1]);
+        }
+      }
+    };
+    if (split_shift == 0) {
+      __syncthreads();  // The sums take the place of the tiles.
+      for_each_pair([&](int row, int at, float x, float y) {
+        *reinterpret_cast<float2*>(sums + row * kPitch + at) = {x, y};
+      });
+      __syncthreads();
+      return;
+    }
+    cluster_wait();  // Every block of the cluster has started.
+    const unsigned address = __cvta_generic_to_shared(sums);
+    for_each_pair([&](int row, int at, float x, float y) {
+      const int slot = blockIdx.z * share() + (row & (share() - 1));
+      store_in_block((row << split_shift) / kRows, address + (slot * kPitch + at) * 4, x, y);
+    });
+    cluster_release();
+    cluster_wait();
+  }
+
+  TK_INLINE void finish(const auto& args, const float* sums) const {
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i) {
+      if (row_of(i) >= row_count) break;
+      const float* mine = sums + row_of(i) * kPitch + threadIdx.x % (kColumns / 8) * 8;
+      Lanes<float, 8> total = load<Access::packed, 8>(mine);
+#pragma unroll 1
+      for (int block = 1; block < 1 << split_shift; ++block) {
+        const auto part = load<Access::packed, 8>(mine + block * share() * kPitch);
+#pragma unroll
+        for (int lane = 0; lane < 8; ++lane) total.at[lane] += part.at[lane];
+      }
+      Epilogue::write(args, first_row + row_of(i), column,
+                      Epilogue::apply(columns, cells[i], total.at));
+    }
+  }
+};
+
+/// `kStages` tiles of depth are in shared memory at once, of which `kPending` may still be read by
+/// a product that is running.
+template <class Product, int kRows, int kColumns, int kStages, int kPending, bool kWindowed,
+          class Prologue, class Epilogue, class T>
+TK_INLINE void implicit_gemm(const auto& args, const GemmProblem<T>& p) {
+  constexpr int kThreads = Product::kThreads;
+  constexpr int kStageBytes = (kRows + kColumns) * kRowBytes;
+  constexpr int kAhead = kStages - 1 - kPending;
+  extern __shared__ __align__(1024) char shared[];
+  const unsigned stages = __cvta_generic_to_shared(shared);
+  if (p.split_shift > 0) cluster_announce();
+
+  Index row_tile = blockIdx.x;
+  const int tile_column = p.column_tiles.take(row_tile) * kColumns;
+  const int all_tiles = (p.depth + kTileDepth - 1) / kTileDepth;
+  const int first = all_tiles * blockIdx.z >> p.split_shift;
+  const int count = (all_tiles * (blockIdx.z + 1) >> p.split_shift) - first;
+
+  const char* weights = p.weights + tile_column * kRowBytes + threadIdx.x * 16;
+  const auto fetch_weights = [&](int i, int stage) {
+    const char* from = weights + static_cast<long long>(first + i) * p.depth_tile_bytes;
+    const unsigned to = stages + stage * kStageBytes + kRows * kRowBytes + threadIdx.x * 16;
+#pragma unroll
+    for (int at = 0; at < kColumns * kRowBytes; at += kThreads * 16)
+      copy_async<false>(to + at, from + at);
+  };
+  const auto load_prologue = [&](int i) {
+    return Prologue::load_columns(args,
+                                  min((first + i) * kTileDepth + threadIdx.x % 8 * 8, p.depth - 8));
+  };
+
+  // All that needs only constants overlaps with the previous kernel.
+#pragma unroll 1
+  for (int i = 0; i < min(kAhead, count); ++i) fetch_weights(i, i);
+  const InputTiles<T, kRows, kThreads, kWindowed> input(p, row_tile * kRows);
+  OutputTile<Epilogue, kRows, kColumns, kThreads> output(args, p, row_tile * kRows, tile_column);
+  auto prologue = load_prologue(0);
+  await_predecessor();
+
+#pragma unroll 1
+  for (int i = 0; i < kAhead; ++i) {
+    if (i < count) input.fetch(first + i, stages + i * kStageBytes);
+    commit_copies();
+  }
+  constexpr bool kCellsFitInRegisters = decltype(output)::kPasses <= 4;
+  if (kCellsFitInRegisters) output.load_cells(args);
+
+  Product product;
+  int reading = 0;
+  int filling = kAhead;
+#pragma unroll 1
+  for (int i = 0; i < count; ++i) {
+    await_copies<kAhead - 1>();
+    if constexpr (!kSame<Prologue, NoPrologue>) {
+      input.template transform<Prologue>(first + i, shared + reading * kStageBytes, prologue);
+      prologue = load_prologue(i + 1);
+    }
+    product.template wait<kPending>();
+    Product::publish_tiles();
+    const unsigned tile = stages + reading * kStageBytes;
+    product.multiply(tile, tile + kRows * kRowBytes);
+    if (i + kAhead < count) {
+      input.fetch(first + i + kAhead, stages + filling * kStageBytes);
+      fetch_weights(i + kAhead, filling);
+    }
+    commit_copies();
+    reading = reading + 1 == kStages ? 0 : reading + 1;
+    filling = filling + 1 == kStages ? 0 : filling + 1;
+  }
+  if (!kCellsFitInRegisters) output.load_cells(args);
+  product.template wait<0>();
+
+  float* sums = reinterpret_cast<float*>(shared + p.sums_offset);
+  output.collect(product, sums);
+  output.finish(args, sums);
+}

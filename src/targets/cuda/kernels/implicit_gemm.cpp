@@ -1,0 +1,169 @@
+#include <bit>
+#include <cstring>
+
+#include "ops/conv.h"
+#include "targets/cuda/codegen/formula.h"
+#include "targets/cuda/kernels/gemm_tiles.h"
+
+namespace tensorkiln::cuda {
+namespace {
+
+constexpr int kChunk = 8;  // Elements in the 16 bytes that a thread copies.
+
+/// A step as a two-dimensional convolution. A matmul is one over a single row of pixels.
+struct Geometry {
+  ops::Window window;
+  Shape input;    ///< Batch, height, width.
+  Shape strides;  ///< Of those.
+  Shape result;
+  std::int64_t channels = 0;
+  std::int64_t columns = 0;
+  int channel_axis = 0;
+  AxisOrder weight_order;  ///< Columns first, then the depth.
+
+  std::int64_t depth() const { return channels * product(window.size); }
+};
+
+std::optional<Geometry> find_geometry(const Step& step) {
+  const Operand& x = step.inputs[0];
+  const Operand& weights = step.inputs[1];
+  const auto* conv = step.as<ops::Conv>();
+  Geometry geometry;
+  geometry.channel_axis = conv != nullptr ? 1 : x.rank() - 1;
+  geometry.channels = x.shape[geometry.channel_axis].value();
+  geometry.columns = step.output.shape[geometry.channel_axis].value();
+  geometry.weight_order = conv != nullptr ? channels_last(weights.rank()) : AxisOrder{1, 0};
+  if (conv == nullptr && weights.rank() != 2) return std::nullopt;
+
+  const auto product = as_matrix_product(step);
+  if (const auto matrix = product ? product->matrix(x) : std::nullopt) {
+    geometry.window = ops::Window{}.with_rank(2);
+    geometry.input = geometry.result = {product->rows, 1, 1};
+    geometry.strides = {matrix->row_stride, 0, 0};
+  } else if (conv != nullptr && conv->groups == 1 && conv->window.rank() <= 2) {
+    const auto pixels = [](Shape values, const Dim& missing) {
+      values.erase(values.begin() + 1);
+      if (values.size() == 2) values.insert(values.begin() + 1, missing);
+      return values;
+    };
+    geometry.window = conv->window.with_rank(2);
+    geometry.input = pixels(x.shape, 1);
+    geometry.result = pixels(step.output.shape, 1);
+    geometry.strides = pixels(broadcast_strides(x.shape, x.strides, x.shape), 0);
+  } else {
+    return std::nullopt;
+  }
+  const bool aligned =
+      geometry.channels > 0 && geometry.channels % kChunk == 0 &&
+      x.strides[geometry.channel_axis] == 1 && x.offset.divisible_by(kChunk) &&
+      all_of(geometry.strides, [](const Dim& s) { return s.divisible_by(kChunk); });
+  return aligned ? std::optional(geometry) : std::nullopt;
+}
+
+/// Lays the weights out as the tiles of tensor_core.cuh, with zeros beyond the edges.
+Tensor pack_weights(const Tensor& weights, const Geometry& geometry, DType dtype) {
+  const Tensor matrix = weights.dense(dtype, geometry.weight_order);
+  const std::int64_t depth = geometry.depth();
+  const std::int64_t columns = round_up(geometry.columns, kWidestTile);
+  Tensor packed = Tensor::empty(dtype, {ceil_div(depth, kTileDepth), columns, kTileDepth});
+  std::memset(packed.data, 0, packed.span_bytes());
+  for (std::int64_t column = 0; column < geometry.columns; ++column) {
+    for (std::int64_t k = 0; k < depth; k += kChunk) {
+      const std::int64_t chunk = (k % kTileDepth / kChunk) ^ (column % 8);
+      const std::int64_t to = (k / kTileDepth * columns + column) * kTileDepth + chunk * kChunk;
+      std::copy_n(matrix.as<std::uint16_t>() + column * depth + k, kChunk,
+                  packed.as<std::uint16_t>() + to);
+    }
+  }
+  return packed;
+}
+
+std::string write_problem(KernelWriter& writer, const Geometry& geometry, const GemmTile& tile) {
+  const Step& step = writer.problem().step;
+  const DType dtype = step.precision;
+  const ops::Window& window = geometry.window;
+  const Argument weights{step.inputs[1], fmt::format("tiles of {}", dtype),
+                         [=](const Tensor& data) { return pack_weights(data, geometry, dtype); }};
+  const auto number = [&](const Dim& value) { return writer.opaque_size(value); };
+  const auto axis = [&](int i) {
+    if (geometry.result[1] * geometry.result[2] == 1 && window.is_point()) return std::string("{}");
+    const std::array fields{number(geometry.input[i + 1]), number(geometry.strides[i + 1]),
+                            number(window.stride[i]), number(window.dilation[i]),
+                            number(window.pad_before[i])};
+    return fmt::format("{{{}}}", fmt::join(fields, ", "));
+  };
+  const std::array fields{
+      writer.pointer(step.inputs[0]),
+      "reinterpret_cast<const char*>(" + writer.pointer(weights, dtype) + ")",
+      number(product(geometry.result)),
+      number(geometry.columns),
+      number(geometry.depth()),
+      number(round_up(geometry.columns, kWidestTile) * kTileDepth * bytes_of(dtype)),
+      writer.opaque_divisor(ceil_div(geometry.columns, tile.columns)),
+      number(std::countr_zero(static_cast<unsigned>(tile.split))),
+      number(tile.sums_offset(geometry.depth())),
+      writer.divisor(geometry.result[1]),
+      writer.divisor(geometry.result[2]),
+      writer.divisor(geometry.channels),
+      writer.divisor(window.size[1]),
+      number(geometry.strides[0]),
+      axis(0),
+      axis(1)};
+  return fmt::format("  const GemmProblem<{}> problem{{\n      {}}};\n", type_name(dtype),
+                     fmt::join(fields, ",\n      "));
+}
+
+Part write_kernel(const Problem& problem, const Geometry& geometry, const GemmTile& tile) {
+  const Step& step = problem.step;
+  KernelWriter writer(problem, "implicit_gemm.cuh");
+  const auto tiling_of = [&](const Operand& operand) {
+    Tiling tiling = tiling_by_axis(operand.shape, geometry.channel_axis);
+    tiling.lanes = kChunk;
+    return tiling;
+  };
+  if (!step.prologue.empty()) {
+    declare_formula(writer, "Prologue", step.prologue, tiling_of(step.inputs[0]), DType::float32,
+                    step.precision, nullptr);
+  }
+  declare_epilogue(writer, tiling_of(step.output));
+
+  const std::string shape =
+      fmt::format("{}, {}, {}", type_name(step.precision), tile.rows, tile.columns);
+  const std::string multiplier = tile.uses_wgmma() ? fmt::format("WarpgroupProduct<{}>", shape)
+                                                   : fmt::format("WarpProduct<{}, {}, {}>", shape,
+                                                                 tile.warp_rows, tile.warp_columns);
+  std::string body = write_problem(writer, geometry, tile);
+  body +=
+      fmt::format("  implicit_gemm<{}, {}, {}, {}, {}, {}, {}, Epilogue>(args, problem);\n",
+                  multiplier, tile.rows, tile.columns, tile.stages, tile.pending,
+                  !geometry.window.is_point(), step.prologue.empty() ? "NoPrologue" : "Prologue");
+  const Dim blocks =
+      ceil_div(product(geometry.result), Dim(tile.rows)) * ceil_div(geometry.columns, tile.columns);
+  const int min_blocks = tile.pending > 0 ? 1 : 2;
+  return writer.finish(fmt::format("gemm_{}x{}", tile.rows, tile.columns), body,
+                       {blocks, tile.threads(), tile.split, tile.shared_bytes(geometry.depth())},
+                       min_blocks);
+}
+
+}  // namespace
+
+Candidates implicit_gemm_candidates(const Problem& problem) {
+  constexpr std::size_t kLikelyTiles = 14;
+  const Step& step = problem.step;
+  const bool has_type = step.precision == DType::float16 ||
+                        (step.precision == DType::bfloat16 && problem.machine.capability >= 80);
+  if (!has_type || !problem.plan.is_constant(step.inputs[1]) || needs_wide_indices(step)) return {};
+  const std::optional<Geometry> geometry = find_geometry(step);
+  if (!geometry) return {};
+
+  const std::vector<GemmTile> tiles = rank_tiles(
+      {product(geometry->result).opt(), geometry->columns, geometry->depth()}, problem.machine);
+  Candidates candidates;
+  for (const GemmTile& tile : tiles) {
+    const Promise promise = candidates.size() < kLikelyTiles ? Promise::likely : Promise::unlikely;
+    candidates.push_back({tile.name(), {write_kernel(problem, *geometry, tile)}, 0, promise});
+  }
+  return candidates;
+}
+
+}  // namespace tensorkiln::cuda

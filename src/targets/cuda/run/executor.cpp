@@ -1,0 +1,158 @@
+#include <utility>
+
+#include "plan/memory.h"
+#include "support/recent.h"
+#include "targets/cuda/run/program.h"
+#include "targets/cuda/run/transfer.h"
+
+namespace tensorkiln::cuda {
+namespace {
+
+constexpr std::size_t kShapesKept = 16;
+
+/// The whole plan at one shape, as a CUDA graph.
+struct Recording {
+  std::vector<std::shared_ptr<const void>> retained;
+  Handle<CUgraph> graph;
+  Handle<CUgraphExec> executable;
+  std::vector<PortUse> port_uses;
+
+  /// Points the graph at the caller's tensors, which saves copying them. Launches that are already
+  /// queued keep their arguments.
+  void aim_at(const std::vector<void*>& ports) {
+    for (PortUse& use : port_uses) {
+      bool moved = false;
+      for (const PortUse::Pointer& pointer : use.pointers) {
+        const std::uint64_t address = address_of(ports[pointer.port]) + pointer.offset;
+        moved |= std::exchange(use.arguments[pointer.argument], address) != address;
+      }
+      if (!moved) continue;
+      void* parameters = use.arguments.data();
+      CUDA_KERNEL_NODE_PARAMS launch = use.launch;
+      launch.kernelParams = &parameters;
+      launch.extra = nullptr;
+      TK_DRIVER(cuGraphExecKernelNodeSetParams, executable.get(), use.node, &launch);
+    }
+  }
+};
+
+class CudaExecutor final : public Executor {
+ public:
+  explicit CudaExecutor(const CudaProgram& program)
+      : program_(program), gpu_(program.resources().gpu()), plan_(program.resources().plan()) {
+    const Gpu::Scope scope(gpu_);
+    capture_stream_ = gpu_.make_stream();
+    finished_ = gpu_.make_event(CU_EVENT_DISABLE_TIMING);
+  }
+
+  CudaExecutor(const CudaExecutor&) = delete;
+  CudaExecutor& operator=(const CudaExecutor&) = delete;
+  ~CudaExecutor() override { TK_FUNCTION(driver, cuEventSynchronize)(finished_.get()); }
+
+  /// The scratch memory may still be in use on the stream of the last run.
+  void begin(void* stream) override {
+    const Gpu::Scope scope(gpu_);
+    CUstreamCaptureStatus status{};
+    TK_DRIVER(cuStreamIsCapturing, static_cast<CUstream>(stream), &status);
+    caller_captures_ = status != CU_STREAM_CAPTURE_STATUS_NONE;
+    if (!caller_captures_ && (stream != last_stream_ || stream == CU_STREAM_PER_THREAD)) {
+      TK_DRIVER(cuStreamWaitEvent, static_cast<CUstream>(stream), finished_.get(), 0);
+    }
+  }
+
+  void end(void* stream) override {
+    if (caller_captures_) return;
+    const Gpu::Scope scope(gpu_);
+    TK_DRIVER(cuEventRecord, finished_.get(), static_cast<CUstream>(stream));
+    last_stream_ = stream;
+  }
+
+  void run(const Bindings& bindings, const std::vector<void*>& ports, void* stream) override {
+    const Gpu::Scope scope(gpu_);
+    if (caller_captures_) {
+      // The caller's graph may be replayed at any time, so it gets memory that nothing else uses.
+      const Placement placement = place_buffers(plan_, bindings);
+      const Memory arena = gpu_.allocate(arena_bytes(placement, bindings));
+      Frame frame = make_frame(placement, arena, bindings, ports, static_cast<CUstream>(stream));
+      program_.launch(frame);
+      lent_.push_back(arena);
+      lent_.insert(lent_.end(), frame.retained.begin(), frame.retained.end());
+      return;
+    }
+    Recording& recording = recordings_.get(bindings, [&] { return record(bindings, ports); });
+    recording.aim_at(ports);
+    TK_DRIVER(cuGraphLaunch, recording.executable.get(), static_cast<CUstream>(stream));
+  }
+
+  std::shared_ptr<void> allocate(std::int64_t bytes) override {
+    const Gpu::Scope scope(gpu_);
+    return gpu_.allocate(bytes);
+  }
+
+  void copy(const TensorView& from, const TensorView& to, void* stream) override {
+    const Gpu::Scope scope(gpu_);
+    transfer(from, to, static_cast<CUstream>(stream), program_.resources());
+  }
+
+  void wait(void* stream) override {
+    const Gpu::Scope scope(gpu_);
+    TK_DRIVER(cuStreamSynchronize, static_cast<CUstream>(stream));
+  }
+
+ private:
+  std::int64_t arena_bytes(const Placement& placement, const Bindings& bindings) {
+    return placement.bytes + program_.workspace_bytes(bindings, handles_);
+  }
+
+  Frame make_frame(const Placement& placement, const Memory& arena, const Bindings& bindings,
+                   const std::vector<void*>& ports, CUstream stream) {
+    auto* start = static_cast<std::byte*>(arena.get());
+    Frame frame{plan_, bindings, stream, handles_, {}, start + placement.bytes};
+    for (std::size_t i = 0; i < plan_.buffers.size(); ++i) {
+      const int port = plan_.buffers[i].port;
+      frame.buffers.push_back(port >= 0 ? ports[port] : start + placement.offsets[i]);
+    }
+    return frame;
+  }
+
+  Recording record(const Bindings& bindings, const std::vector<void*>& ports) {
+    // What follows may drop a graph or the arena that the last run still uses.
+    TK_DRIVER(cuEventSynchronize, finished_.get());
+    const Placement placement = place_buffers(plan_, bindings);
+    if (const std::int64_t bytes = arena_bytes(placement, bindings); bytes > capacity_) {
+      recordings_.clear();
+      capacity_ = -1;
+      arena_.reset();
+      arena_ = gpu_.allocate(bytes);
+      capacity_ = bytes;
+    }
+    Recording recording;
+    Frame frame = make_frame(placement, arena_, bindings, ports, capture_stream_.get());
+    frame.port_uses = &recording.port_uses;
+    recording.graph = gpu_.capture(frame.stream, [&] { program_.launch(frame); });
+    recording.executable = gpu_.instantiate(recording.graph.get());
+    recording.retained = std::move(frame.retained);
+    return recording;
+  }
+
+  const CudaProgram& program_;
+  const Gpu& gpu_;
+  const Plan& plan_;
+  Handle<CUstream> capture_stream_;
+  Handle<CUevent> finished_;
+  LibraryHandles handles_;
+  void* last_stream_ = nullptr;
+  bool caller_captures_ = false;
+  Memory arena_;
+  std::int64_t capacity_ = -1;
+  Recent<Bindings, Recording> recordings_{kShapesKept};
+  std::vector<std::shared_ptr<const void>> lent_;  ///< To graphs of the caller's.
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> CudaProgram::executor() const {
+  return std::make_unique<CudaExecutor>(*this);
+}
+
+}  // namespace tensorkiln::cuda

@@ -1,0 +1,120 @@
+"""Every CUDA kernel by itself. Tuning would otherwise only ever test the fastest."""
+
+import pytest
+import torch
+from backends import Net, assert_close, run_pytorch
+from torch import nn
+from torch.nn import functional
+
+import tensorkiln as tk
+from tensorkiln import _native
+from tensorkiln._options import find_cuda_libraries
+
+
+def products():
+    """Sizes that fill no tile, with each kind of prologue, epilogue and destination."""
+
+    def body(net, x, tokens):
+        y = net.stem(x).relu()
+        z = net.wide(y)
+        joined = torch.cat([z, net.dilated(y)], 1)
+        normed = net.point(net.norm(joined).relu())
+        residual = (net.again(normed) + normed).relu()
+        hidden = functional.gelu(net.linear(tokens))
+        return (
+            functional.silu(net.odd(residual)),
+            net.strided(joined).mean((2, 3)),
+            net.head(hidden).relu() @ net.head(hidden).transpose(1, 2),
+            functional.max_pool2d(net.grouped(net.depthwise(y).clamp(0, 6)), 3, 2, ceil_mode=True),
+        )
+
+    return Net(
+        body,
+        stem=nn.Conv2d(3, 72, 5, stride=2, padding=2),
+        wide=nn.Conv2d(72, 520, 3, padding=1),
+        dilated=nn.Conv2d(72, 24, (3, 2), padding=(2, 1), dilation=2),
+        norm=nn.BatchNorm2d(544),
+        point=nn.Conv2d(544, 136, 1),
+        again=nn.Conv2d(136, 136, 3, padding=1),
+        odd=nn.Conv2d(136, 13, (1, 5), stride=(2, 1)),
+        strided=nn.Conv2d(544, 40, 1, stride=2, bias=False),
+        linear=nn.Linear(520, 584),
+        head=nn.Linear(584, 40),
+        depthwise=nn.Conv2d(72, 72, 3, padding=1, groups=72),
+        grouped=nn.Conv2d(72, 36, 3, groups=18),
+    )
+
+
+def draw_inputs():
+    return torch.randn(3, 3, 21, 27), torch.randn(2, 17, 520)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """The model, and its engine file by precision."""
+    torch.manual_seed(0)
+    model, folder = products(), tmp_path_factory.mktemp("engines")
+    for precision in ("fp32", "fp16", "bf16"):
+        options = {"target": "cuda", "precision": precision, "tune": "none", "check": False}
+        tk.compile(model, draw_inputs(), **options).save(folder / precision)
+    return model, folder
+
+
+@pytest.mark.parametrize(
+    ("precision", "capability"), [("fp16", 75), ("bf16", 86), ("fp16", 90), ("fp32", 120)]
+)
+def test_generated_kernels_compile(saved, precision, capability):
+    find_cuda_libraries()
+    engine = tk.load(saved[1] / precision, target="cuda", tune="none")
+    try:
+        count = _native.compile_cuda_kernels(engine._model, capability)
+    except tk.DeviceError as error:
+        if "was not found" not in str(error) and "without CUDA" not in str(error):
+            raise
+        pytest.skip(f"needs NVRTC: {error}")
+    assert count >= len(set(engine._model.steps()))
+
+
+HOPPER_TILES = [
+    "wgmma 64x32x8",
+    "wgmma 64x64x5",
+    "wgmma 64x64x3",
+    "wgmma 64x128x4",
+    "wgmma 128x32x4",
+    "wgmma 128x64x4",
+    "wgmma 128x64x3",
+    "wgmma 128x128x3",
+    "wgmma 128x128x5",
+    "wgmma 128x256x4",
+    "wgmma 64x32x8 split 8",
+    "wgmma 64x128x4 split 4",
+    "wgmma 128x64x3 split 2",
+    "mma 16x64x8 split 8",
+    "mma 32x32x10 split 2",
+]
+PORTABLE_TILES = ["mma 16x64", "mma 32x32", "mma 32x64", "mma 64x64", "mma 128x32", "mma 128x128"]
+LIBRARIES = ["cudnn fused", "cudnn plain", "cublas fused", "cublas plain", "direct"]
+CASES = [
+    *(("fp16", kernel) for kernel in HOPPER_TILES + PORTABLE_TILES + LIBRARIES),
+    *(("bf16", kernel) for kernel in ["wgmma 64x64x5", "mma 32x64", "cudnn fused", "cublas fused"]),
+    *(("fp32", kernel) for kernel in LIBRARIES),
+]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("precision", "kernel"), CASES)
+def test_kernel(saved, precision, kernel, monkeypatch):
+    if kernel in HOPPER_TILES and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs compute capability 9.0")
+    model, folder = saved
+    monkeypatch.setenv("TENSORKILN_KERNELS", kernel)
+    engine = tk.load(folder / precision, tune="none")
+    assert any(name.startswith(kernel) for name in engine._model.kernels())
+
+    inputs = draw_inputs()
+    results = engine(*(x.cuda() for x in inputs))
+    # bfloat16 has three bits fewer than float16.
+    bound = {"fp32": 1e-4, "fp16": 5e-3, "bf16": 8 * 5e-3}[precision]
+    assert_close(results, run_pytorch(model, *inputs), bound)
+    again = engine(*(x.cuda() for x in inputs))
+    assert all(torch.equal(a, b) for a, b in zip(results, again, strict=True))
