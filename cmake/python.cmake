@@ -10,6 +10,8 @@ target_link_libraries(_native PRIVATE core)
 target_include_directories(_native SYSTEM PRIVATE ${NB_DIR}/include)
 
 if(SKBUILD)
+  # oneDNN may lie outside the system's folders.
+  set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _native LIBRARY DESTINATION tensorkiln COMPONENT python)
 else()
   # Beside the package's sources, so that they run where they are.

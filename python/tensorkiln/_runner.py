@@ -42,6 +42,7 @@ class Runner:
                 self._expose(tensor, self._input_labels[index], written=index in self._written)
                 for index, tensor in enumerate(tensors)
             ]
+            self._refuse_shared_writes(tensors)
 
         idle = self._idle
         try:
@@ -68,6 +69,18 @@ class Runner:
         finally:
             idle.append(execution)
         return results
+
+    def _refuse_shared_writes(self, tensors: Sequence[Any]) -> None:
+        """The model would see its write through the other input; the engine would not."""
+        for written in self._written:
+            begin, end = _addresses(tensors[written])
+            for index, (low, high) in enumerate(map(_addresses, tensors)):
+                if index != written and max(begin, low) < min(end, high):
+                    labels = self._input_labels
+                    raise InputError(
+                        f"{labels[written]} is written, so it must not share memory with "
+                        f"{labels[index]}"
+                    )
 
     def _torch_for(self, tensors: Sequence[Any]) -> "_Torch | None":
         # If the program has not imported PyTorch, none of these is its tensor.
@@ -101,6 +114,24 @@ class Runner:
             return np.empty(shapes[index], self._dtypes[index])
 
         return [allocate(index) if given is None else given for index, given in enumerate(out)]
+
+
+def _addresses(tensor: Any) -> tuple[int, int]:
+    """From the lowest byte of an array or a torch tensor to just past its highest."""
+    if isinstance(tensor, np.ndarray | np.generic):
+        start, strides = tensor.__array_interface__["data"][0], tensor.strides
+    else:
+        start, strides = (
+            tensor.data_ptr(),
+            tuple(step * tensor.itemsize for step in tensor.stride()),
+        )
+    if 0 in tensor.shape:
+        return start, start
+    reaches = [(size - 1) * stride for size, stride in zip(tensor.shape, strides, strict=True)]
+    return (
+        start + sum(min(reach, 0) for reach in reaches),
+        start + sum(max(reach, 0) for reach in reaches) + tensor.itemsize,
+    )
 
 
 def _expose_array(array: np.ndarray[Any, Any], label: str, written: bool) -> object:
@@ -162,9 +193,10 @@ class _Torch:
             ) from error
 
     def allocate(self, shapes: list[list[int]]) -> list[Any]:
+        # By keyword, the size is parsed in half the time.
         if len(shapes) == 1:
-            return [self._empty(shapes[0], dtype=self._dtypes[0], device=self._device)]
+            return [self._empty(size=shapes[0], dtype=self._dtypes[0], device=self._device)]
         return [self.allocate_one(index, shape) for index, shape in enumerate(shapes)]
 
     def allocate_one(self, index: int, shape: list[int]) -> Any:
-        return self._empty(shape, dtype=self._dtypes[index], device=self._device)
+        return self._empty(size=shape, dtype=self._dtypes[index], device=self._device)

@@ -5,6 +5,9 @@ from backends import BACKENDS, Backend
 from tensorkiln import _native
 from tensorkiln._options import find_cuda_libraries
 
+# PyTorch's threads spin while they wait, which on a busy machine costs far more than they save.
+torch.set_num_threads(1)
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):

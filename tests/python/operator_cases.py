@@ -209,7 +209,7 @@ row("view.default reshape flatten.using_ints unflatten.int _unsafe_view", lambda
 row("squeeze unsqueeze", lambda x: (x.squeeze(), x.squeeze(1), x.squeeze((0, -1)), x.squeeze(0), x.unsqueeze(-1)), f(1, 3, 1))
 row("permute transpose.int t", lambda x: (x.permute(2, 0, -2), x.transpose(0, -1), x[0].t(), x[0, 0].t()), f(3, 3, 3))
 row("expand repeat", lambda x: (x.expand(2, -1, 4), x.repeat(2, 2, 3), x.repeat(1, 1)), f(3, 1))
-row("clone contiguous detach alias", lambda x: (x.clone(), x.t().contiguous(), x.detach(), aten.alias(x)), f(3, 4))
+row("clone contiguous detach alias", lambda x: (x.clone(), x.t().contiguous(), x.detach(), x.data * 2, aten.alias(x)), f(3, 4))
 row("lift_fresh_copy", lambda x: x * torch.tensor([1.0, 2.0, 3.0]), f(3, 3))
 row("dropout feature_dropout alpha_dropout native_dropout", lambda x: (F.dropout(x, 0.5, False), F.dropout(x, 0.0), torch.feature_dropout(x, 0.5, False), torch.alpha_dropout(x, 0.5, False), aten.native_dropout(x, 0.5, False)[0]), f(2, 3, 4, 4))
 row("slice.Tensor select.int", lambda x: (x[1:], x[:, -3:-1], x[..., ::3], x[:, 1:99:2], x[-99:2], x[3:1], x[-1], x[:, 2, 1]), f(4, 5, 7))

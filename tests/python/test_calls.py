@@ -78,6 +78,10 @@ def test_inputs_and_constants_may_be_unused_or_returned(backend):
     )
 
 
+def test_a_model_with_no_inputs():
+    assert tk.compile(lambda: torch.arange(3) * 2)().tolist() == [0, 2, 4]
+
+
 def test_one_example_given_twice_is_two_inputs():
     x, y = torch.randn(2, 3)
     assert_close(tk.compile(torch.sub, (x, x))(x, y), x - y)
@@ -146,6 +150,8 @@ def test_writes_reach_the_callers_tensor(device):
     x, y = torch.randn(3, 3, device=device).t(), torch.randn(3, device=device)
     expected = x.clone()
     assert_close((engine(x, y), x), (model(expected, y), expected))
+    with pytest.raises(tk.InputError, match="must not share memory with input 'y'"):
+        engine(x, x[2])
     with pytest.raises(tk.InputError, match="input 'x' is written"):
         engine(np.broadcast_to(np.float32(1), (3, 3)), np.ones(3, "f"))
 

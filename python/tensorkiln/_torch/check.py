@@ -53,7 +53,9 @@ def _compare(
         return source.describe_result(result)[1].tensors
 
     expected = run(model, examples)
-    actual = run(engine, [tensor.to(engine.device) for tensor in examples])
+    copies = [tensor.to(engine.device, copy=True) for tensor in examples]
+    results = engine.run(dict(zip(source.names, copies, strict=True)))
+    actual = [torch.as_tensor(result) for result in results.values()]
     if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
         shapes = [[list(tensor.shape) for tensor in side] for side in (actual, expected)]
         yield f"the engine gives the shapes {shapes[0]}, and PyTorch {shapes[1]}"

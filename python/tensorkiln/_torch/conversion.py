@@ -8,7 +8,6 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 from torch.fx import Node
-from torch.utils.dlpack import to_dlpack
 
 from tensorkiln._errors import UnsupportedError
 from tensorkiln._native import Importer, Value
@@ -92,7 +91,7 @@ class Conversion:
             self._failures.add(next(iter(node.users)), f"'{name or node.name}': {error}")
             return
         is_literal = name.rpartition(".")[2].startswith("lifted_tensor_")
-        data = to_dlpack(weight.detach().resolve_neg().cpu())
+        data = torch._C._to_dlpack(weight.detach().resolve_neg().cpu())
         self._values[node] = self._importer.add_constant("" if is_literal else name, data)
 
     def _add_node(self, node: Node) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import operator
+import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, cast
 
@@ -26,7 +27,7 @@ class _Root(torch.nn.Module):
     def __init__(self, model: torch.nn.Module | None, body: Callable[..., Any]) -> None:
         super().__init__()
         self.model = model
-        self._body = lambda tensors: body(tensors)
+        self._body = body
 
     def forward(self, tensors: list[torch.Tensor]) -> Any:
         return self._body(tensors)
@@ -36,6 +37,7 @@ class EagerSource(Source):
     def __init__(
         self, model: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
+        model = getattr(model, "_orig_mod", model)  # Inside the wrapper of torch.compile.
         owner = getattr(model, "__self__", model)
         self._model = model
         self._caller = Place.of_caller()
@@ -96,7 +98,7 @@ class EagerSource(Source):
         except Error:
             raise
         except Exception as error:
-            raise explain_failure(error) from error
+            raise _explain(error, self._caller) from error
         return Capture(
             program,
             recorder.origins,
@@ -108,7 +110,7 @@ class EagerSource(Source):
 
 def _node_of(tensor: object) -> Node | None:
     """The node that stands for a tensor in the graph being traced, if it is in it."""
-    mode = get_proxy_mode()
+    mode: Any = get_proxy_mode()
     if mode is None or not isinstance(tensor, torch.Tensor):
         return None
     slot = mode.tracer.tensor_tracker.get(tensor)
@@ -123,17 +125,21 @@ def _attribute(root: object, node: Node) -> object:
     return operator.attrgetter(str(node.target))(root)
 
 
-def explain_failure(error: Exception) -> Error:
+def _explain(error: Exception, caller: Place) -> Error:
+    """Tells a fault in the model or its examples from a limit of export."""
     reason = str(error).strip().partition("\n")[0]
-    place = Place.of_failure(error.__traceback__)
+    place = Place.of_failure(error.__traceback__) or caller
     if "DataDependent" in type(error).__name__:
         return UnsupportedError(f"a branch or a size depends on a tensor's values, at {place}")
-    needs_values = any(
-        word in reason for word in ("tensor subclasses", "FakeTensor", "data pointer")
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_limit = (
+        Recorder.record.__code__ not in codes
+        or type(error).__module__.startswith("torch")
+        or isinstance(error, NotImplementedError)
+        or any(words in reason for words in ("tensor subclasses", "FakeTensor", "data pointer"))
     )
-    is_limit = type(error).__module__.startswith("torch") or isinstance(error, NotImplementedError)
     detail = f"at {place}\n  {type(error).__name__}: {reason}"
-    if is_limit or needs_values or (not place.file and not isinstance(error, RuntimeError)):
+    if is_limit:
         return UnsupportedError(f"PyTorch cannot export the model, {detail}")
     return InputError(f"the model fails on the example inputs, {detail}")
 

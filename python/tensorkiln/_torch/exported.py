@@ -71,7 +71,7 @@ class ExportedSource(Source):
         program = self._program
         results = zip(
             program.graph_signature.output_specs, program.graph.output_node().args[0], strict=True
-        )  # type: ignore[arg-type]
+        )
         leaves = [
             value_of(result) for spec, result in results if spec.kind is OutputKind.USER_OUTPUT
         ]

@@ -6,13 +6,13 @@ models need none of it: their only writes are such as `relu_` on a value that no
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.fx import Node
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
 from tensorkiln._torch.nodes import (
@@ -42,12 +42,13 @@ def lower(program: ExportedProgram, has_converter: Callable[[str], bool]) -> Exp
         and _writes_are_private(program)
     ):
         return program
-    table = torch.export.default_decompositions()
+    table: Any = torch.export.default_decompositions()
     for operator in list(table.keys()):
         if has_converter(operator_key(operator)):
             table.pop(operator)
     with quietly():
-        return program.run_decompositions(table)
+        lowered: ExportedProgram = program.run_decompositions(table)
+    return lowered
 
 
 def weight_writes(program: ExportedProgram) -> Iterator[tuple[Node, str]]:
@@ -64,18 +65,17 @@ def weight_writes(program: ExportedProgram) -> Iterator[tuple[Node, str]]:
             yield from ((node, weights[each]) for each in _written(node) if each in weights)
 
 
-def _storages(value: object) -> set[StorageWeakRef]:
+def _storages(value: object) -> set[int]:
+    """The identities of the memory behind fake tensors. Views share their base's."""
     leaves = pytree.tree_leaves(value)
-    return {
-        StorageWeakRef(leaf.untyped_storage()) for leaf in leaves if isinstance(leaf, torch.Tensor)
-    }
+    return {leaf.untyped_storage()._cdata for leaf in leaves if isinstance(leaf, torch.Tensor)}
 
 
 def _changes_elements(node: Node) -> bool:
     return is_write(node) and pure_key(node) != "aten::detach.default"
 
 
-def _written(node: Node) -> set[StorageWeakRef]:
+def _written(node: Node) -> set[int]:
     assert isinstance(node.target, OpOverload)
     arguments = named_arguments(node)
     written = [
@@ -89,7 +89,7 @@ def _written(node: Node) -> set[StorageWeakRef]:
 def _writes_are_private(program: ExportedProgram) -> bool:
     """Whether every write is only ever seen through the result of the node that makes it."""
     order = {node: index for index, node in enumerate(program.graph.nodes)}
-    last_read: dict[StorageWeakRef, int] = defaultdict(int)
+    last_read: dict[int, int] = defaultdict(int)
     for node, index in order.items():
         if _changes_elements(node) and not (
             _is_pure_but_for_its_result(node)

@@ -40,7 +40,7 @@ class Place:
         return cls()
 
     @classmethod
-    def of_failure(cls, trace: TracebackType | None) -> "Place":
+    def of_failure(cls, trace: TracebackType | None) -> "Place | None":
         """The user's innermost line in a traceback."""
         for frame in reversed(traceback.extract_tb(trace)):
             if is_users(frame.filename) and not (
@@ -48,7 +48,7 @@ class Place:
                 or (frame.filename, frame.name) == ("<string>", "<lambda>")  # Export's own wrapper.
             ):
                 return cls.at(frame.filename, frame.lineno or 0, frame.name)
-        return cls()
+        return None
 
     def __str__(self) -> str:
         if not self.file:

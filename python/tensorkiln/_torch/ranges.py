@@ -137,7 +137,7 @@ def _exceptions(guard: Any, symbols: Mapping[Any, Dim]) -> list[Point]:
     if not used or len(used) != len(guard.free_symbols):
         return []  # It is settled, or is about a size that depends on data, which is refused later.
     dims = {dim.name: dim for dim in used.values()}
-    code = compile(PythonPrinter().doprint(guard), "<condition>", "eval")  # type: ignore[no-untyped-call]
+    code = compile(PythonPrinter().doprint(guard), "<condition>", "eval")
     per_axis = math.ceil(_MOST_POINTS ** (1 / len(dims)))
     failures = []
     for sizes in itertools.product(*(_sample(dim, per_axis) for dim in dims.values())):

@@ -60,9 +60,7 @@ class Recorder(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         nodes = mode.tracer.graph.nodes
         last = next(iter(reversed(nodes)), None)
-        # Export takes an idle dropout for a copy, and would lose a later write through it.
-        is_idle = func in _DROPOUTS and not (kwargs or {}).get("training", True)
-        result = args[0] if is_idle else func(*args, **(kwargs or {}))
+        result = _call(func, args, kwargs or {})
 
         added = []
         for node in reversed(nodes):
@@ -114,6 +112,16 @@ class Recorder(TorchFunctionMode):
             else self._caller
         )
         self.origins.append(Origin(name, path, place))
+
+
+def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    # Export takes an idle dropout for a copy, and would lose a later write through it.
+    if function in _DROPOUTS and not kwargs.get("training", True):
+        return args[0]
+    # It loses track of `x.data` altogether.
+    if getattr(function, "__self__", None) is torch.Tensor.data and len(args) == 1:
+        return args[0].detach()
+    return function(*args, **kwargs)
 
 
 def _callers() -> Iterator[FrameType]:

@@ -118,7 +118,7 @@ class Source(abc.ABC):
 
 
 def _positional_names(parameters: inspect.Signature, count: int) -> list[str]:
-    names = []
+    names: list[str] = []
     for name, parameter in parameters.parameters.items():
         if parameter.kind is parameter.VAR_POSITIONAL:
             names += [f"{name}.{index}" for index in range(count - len(names))]

@@ -25,7 +25,7 @@ _OLD_NAMES = {
 
 
 def function_name(function: Callable[..., object]) -> str:
-    name = torch.overrides.resolve_name(function)  # type: ignore[no-untyped-call]
+    name = torch.overrides.resolve_name(function)
     if name is None:
         name = f"{function.__module__}.{getattr(function, '__name__', function)}"
     return str(name).removesuffix(".__get__")
