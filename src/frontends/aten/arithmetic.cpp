@@ -47,7 +47,8 @@ Value power(Builder& b, Call& call) {
     TK_SUPPORTED(exponent >= 0, "for integers, 'exponent' must be a fixed number, 0 or more");
     return whole_power(b, x, call.integer("exponent"));
   }
-  if (exponent == 2 || exponent == 3) return whole_power(b, x, std::lround(*exponent));
+  if (exponent && (*exponent == 2 || *exponent == 3))
+    return whole_power(b, x, std::lround(*exponent));
   if (exponent == 0.5) return b.apply(Fn::sqrt, {x});
   if (exponent == -0.5) return b.div(1.0, b.apply(Fn::sqrt, {x}));
   return b.apply(Fn::pow, {x, call.operand("exponent")});

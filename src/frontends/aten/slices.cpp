@@ -20,7 +20,7 @@ Dim slice_end(Call& call, std::string_view name, const Dim& size, const Dim& oth
 
 ops::Slice read_slice(Builder& b, Call& call, Value x) {
   const std::int64_t axis = b.wrap_axis(x, call.integer("dim"));
-  const Dim size = b.size(x, axis);
+  const Dim& size = b.size(x, axis);
   const Dim start = slice_end(call, "start", size, 0);
   const Dim span = max(slice_end(call, "end", size, size) - start, 0);
   const std::int64_t step = call.integer("step");
