@@ -1,5 +1,6 @@
 #include "frontends/aten/importer.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -22,6 +23,8 @@ Argument to_argument(nb::handle object) {
   if (nb::isinstance<nb::list>(object)) {
     if (Shape sizes; nb::try_cast(object, sizes)) return sizes;
     if (Values values; nb::try_cast(object, values)) return values;
+    if (std::vector<frontends::MaybeValue> some; nb::try_cast(object, some)) return some;
+    if (std::vector<double> numbers; nb::try_cast(object, numbers)) return numbers;
   }
   return std::string(nb::str(object).c_str());
 }

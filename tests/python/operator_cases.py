@@ -89,6 +89,27 @@ def assign(index):
     return written(lambda y, value: y.__setitem__(index, value))
 
 
+def resized(*modes, **options):
+    """Shrinks and enlarges the last one, two and three of five axes, each in its own mode."""
+    targets = [{"size": size} for size in (1, 7, 22)]
+    targets += [{"scale_factor": factor} for factor in (0.6, 1.1, 2, 2.1)]
+
+    def model(x):
+        by_rank = zip((x[:, :, 0, 0], x[:, :, 0], x), modes * (3 // len(modes)), strict=True)
+        return [
+            F.interpolate(part, mode=mode, **target, **options)
+            for part, mode in by_rank
+            for target in (targets if mode else ())
+        ]
+
+    return model
+
+
+def shuffled(*shape):
+    """Each line along the last axis is a permutation."""
+    return lambda: torch.rand(shape).argsort()
+
+
 # fmt: off
 # Convolutions
 layer("conv1d", lambda: nn.Conv1d(4, 6, 3, stride=2, padding=2, dilation=2, groups=2), f(2, 4, 17))
@@ -105,6 +126,24 @@ layer("conv2d", lambda: nn.Conv2d(3, 4, 3, padding="valid"), f(1, 3, 7, 7), name
 row("conv2d", F.conv2d, f(2, 3, 6, 6), f(4, 3, 3, 3), f(4), name="run-time-weights")
 layer("conv3d", lambda: nn.Conv3d(2, 4, (1, 3, 2), (1, 2, 1), (1, 1, 0)), f(2, 2, 4, 6, 5))
 row("convolution", lambda x, w: aten.convolution(x, w, None, [2], [1], [1], False, [0], 1), f(1, 2, 6, 6), f(3, 2, 3, 3))
+layer("conv_transpose1d", lambda: nn.ConvTranspose1d(4, 6, 5, 3, 4, 2, groups=2, dilation=2), f(2, 4, 9))
+layer("conv_transpose2d", lambda: nn.ConvTranspose2d(16, 8, 2, 2), f(2, 16, 5, 6), name="doubling")
+layer("conv_transpose2d", lambda: nn.ConvTranspose2d(8, 8, 4, 2, 1, groups=8, bias=False), f(8, 5, 5), name="depthwise-unbatched")
+layer("conv_transpose2d", lambda: nn.ConvTranspose2d(3, 5, (3, 1), (1, 4), (7, 0), (1, 3), dilation=(2, 1)), f(2, 3, 14, 4), name="gaps-and-crops")
+layer("conv_transpose3d", lambda: nn.ConvTranspose3d(2, 3, (2, 3, 3), (2, 1, 2), (0, 1, 1), (1, 0, 1)), f(1, 2, 3, 4, 5))
+row("convolution", lambda x, w: aten.convolution(x, w, None, [2], [1], [1], True, [1], 1), f(1, 2, 6, 6), f(2, 3, 3, 3), name="transposed")
+
+# Resampling
+row("upsample_nearest1d upsample_nearest2d upsample_nearest3d", resized("nearest"), f(2, 8, 6, 7, 26))
+row("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d", resized("nearest-exact"), f(2, 3, 6, 7, 26))
+row("upsample_nearest2d", lambda x: [F.interpolate(x, scale_factor=s) for s in (1.1, 2.1)], f(1, 2, 7, 200), name="large")
+row("upsample_nearest2d", lambda u: F.interpolate(u, (5, 9)), i(1, 2, 3, 4, dtype=torch.uint8, low=0), name="bytes")
+for corners in (False, True):
+    row("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", resized("linear", "bilinear", "trilinear", align_corners=corners), f(2, 3, 6, 7, 26), name=f"corners-{corners}")
+    row("upsample_bicubic2d", resized(None, "bicubic", None, align_corners=corners), f(2, 3, 1, 7, 26), name=f"corners-{corners}")
+    row("_upsample_bilinear2d_aa", resized(None, "bilinear", None, align_corners=corners, antialias=True), f(2, 3, 1, 7, 26), name=f"corners-{corners}")
+    row("_upsample_bicubic2d_aa", resized(None, "bicubic", None, align_corners=corners, antialias=True), f(2, 3, 1, 7, 26), name=f"corners-{corners}")
+row("upsample_bilinear2d", lambda x: aten.upsample_bilinear2d(x, [5, 9], False, 1.7, None), f(1, 2, 3, 4, dtype=torch.float64), name="factor-by-axis")
 
 # Products
 layer("linear", lambda: nn.Linear(129, 7), f(3, 129))
@@ -217,6 +256,41 @@ row("split split_with_sizes chunk unbind.int", lambda x: (x.split(3, 1), x.split
 row("cat", lambda x, y, n: (torch.cat([x, y, x], 1), torch.cat([y, n], -2), torch.cat([x]), torch.cat([x, torch.empty(0)], 1)), f(2, 3), f(2, 4), i(1, 4))
 row("cat", lambda x: (torch.stack([x, -x], -1), x.narrow(1, 1, 2), x.movedim(0, 1), F.pixel_shuffle(x.view(1, 4, 3, 1), 2)), f(3, 4), name="decomposed")
 row("constant_pad_nd", lambda x, n: (F.pad(x, (1, 2)), F.pad(x, (-1, 2, 3, -2), value=1.5), F.pad(x, (0, -1)), F.pad(n, (1, 1), value=7)), f(2, 4, 5), i(3))
+
+# Indexing
+layer("embedding", lambda: nn.Embedding(50, 24, padding_idx=3), i(2, 7, low=0, high=50))
+row("embedding", lambda n, w, x: (F.embedding(n, w) + x, F.embedding(n[0], w[:, 1:]), F.embedding(n.int(), w.t()).relu()), i(5, low=0), f(11, 16), f(5, 16), name="run-time-table")
+row("index_select", lambda x, n: (x.index_select(0, n), x.index_select(-1, n.int()), x.index_select(1, n[0]), x.index_select(1, n[:0]), x[0, 0, 0].index_select(0, n[0] * 0)), f(4, 4, 4), i(6, low=0, high=4))
+row("index_select", lambda p, u, d, n: [x.index_select(0, n) for x in (p, u, u.short(), d, u.long())], b(4, 3), i(4, 16, dtype=torch.int8), f(4, 2, dtype=torch.float64), i(6, low=0, high=4), name="types")
+row("gather", lambda x, n: (x.gather(0, n), x.gather(-1, n) * 2, x.gather(1, n[:1, :, :1]), x[0, 0, 0].gather(0, n[0, 0, 0] * 0)), f(4, 5, 300), i(3, 4, 300, low=0, high=4))
+row("index.Tensor", lambda x, m, n: (x[m], x[:, n], x[m, n], x[:, m, n], x[m, :, n], x[:, n, :, m], x[n, n, n], x[..., n.int()], aten.index(x, [n[0], None, n[1]]), x[[0, -1]]), f(4, 4, 4, 4), i(2, 1, low=-4, high=4), i(3, low=-4, high=4))
+row("take", lambda x, n: (x.t().take(n), x.take(n[0, 0])), f(3, 4), i(2, 5))
+row("flip", lambda x: (x.flip(0), x.flip(-1, 1), x.flip(()), x[:1].flip(0), x[0, 0, 0].flip(0)), f(3, 4, 5))
+row("roll", lambda x: (x.roll(2), x.roll((-1, 7), (2, 1)), x.roll((1, 1), (0, 0)), x[:0].roll(1, 0)), f(3, 4, 8))
+row("reflection_pad1d reflection_pad2d reflection_pad3d", lambda x: [F.pad(x, pad, "reflect") for pad in ((2, 3, 0, 1), (-1, 4, 2, -2), (1, 0, 2, 2, 1, 2))] + [F.pad(x[0], (4, 1), "reflect")], f(2, 3, 4, 5))
+row("replication_pad1d replication_pad2d replication_pad3d", lambda x: [F.pad(x, pad, "replicate") for pad in ((2, 9, 0, 1), (-1, 4, 2, -2), (1, 0, 2, 2, 1, 2))] + [F.pad(x[0], (4, 1), "replicate")], f(2, 3, 4, 5))
+row("_pad_circular", lambda x: [F.pad(x, pad, "circular") for pad in ((2, 5, 0, 1), (-1, 3, 2, -2), (1, 0, 2, 2, 1, 2))], f(2, 3, 4, 5))
+row("tril triu", lambda x, p: (x.tril(), x.triu(), x.tril(-1), x.triu(2), x.triu(-9), p.tril(1)), special(), b(2, 3, 4))
+row("diagonal.default", lambda x: (x.diagonal(), x.diagonal(1, -1, 0), x.diagonal(-2, 1, 2), x.diagonal(9)), f(3, 4, 5))
+
+# Scattering
+row("index_put", lambda x, m, n, v: (x.index_put((m,), v), x.index_put((m[:, None], n), v[:3], True), x.index_put((m.int(), m), v[0])), f(4, 4), lambda: shuffled(4)() - 4, i(3, low=-4, high=4), f(4))
+row("index_put", written(lambda y, n, v: (y.__setitem__((slice(None), n), v), y.__setitem__((n, slice(None), n), v[:, 0]))), f(4, 4, 4), lambda: shuffled(4)()[:2], f(1, 1, 4), name="among-slices")
+row("index_put", lambda x, p, v: (x.index_put((p,), v), x.index_put((p,), v[0], True), aten.index_put(x, [None, p[0]], v[:1])), f(3, 3, 4), b(3, 3), f(4), name="mask")
+row("index_add", lambda x, n, v: (x.index_add(0, n, v), x.t().index_add(-1, n.int(), v.t(), alpha=-2).relu()), f(9, 40), i(300, low=0, high=9), f(300, 40))
+row("index_copy index_fill", lambda x, n, v: (x.index_copy(1, n[:3], v), x.index_fill(-1, n[:2] - 5, 7), x.index_fill(0, n[0] * 0, v[0, 0])), f(2, 5), shuffled(5), f(2, 3))
+row("scatter", lambda x, n, v: (x.scatter(1, n, v), x.scatter(-1, n[:2, :3], v), x.scatter(1, n[:, :1], 2.5), x.scatter(1, n // 2, 2.0, reduce="multiply"), (x > 0).scatter(1, n[:, :2], True)), f(3, 6), shuffled(3, 6), f(4, 7))
+row("scatter_add", lambda x, n, v: (x.scatter_add(0, n, v), n[:4].scatter_add(0, n, n), x[0, 0].scatter_add(0, n[0, 0] * 0, v[0, 0])), f(4, 5), i(70, 5, low=0, high=4), f(70, 5))
+row("scatter_reduce", lambda x, n, v: [x.scatter_reduce(1, n, v, kind, include_self=own) for kind in ("sum", "prod", "mean", "amax", "amin") for own in (False, True)], f(3, 6), i(2, 7, low=0, high=6), f(3, 7))
+row("scatter_reduce", lambda x, n, v: [x.scatter_reduce(0, n, v, kind) for kind in ("amax", "amin")], special(), i(4, 9, low=0, high=4), special(), name="special")
+
+# Scans and sorts
+row("cumsum cumprod", lambda x: (x.cumsum(0), x.cumsum(-1) * 2, x.cumprod(1), x[0, 0, 0].cumsum(0), x[:0].cumsum(0)), between(0.5, 1.5, 3, 5, 67))
+row("cumsum", lambda p, n, x: (p.cumsum(1), n.cumsum(0, dtype=torch.int8), n.cumsum(0, dtype=torch.float64), x.cumsum(1), x.cumprod(1)), b(3, 5001), i(99, low=0), special(), name="types")
+row("sort argsort", lambda x: (x.sort(stable=True), x.sort(dim=0, descending=True, stable=True), x.argsort(dim=1, descending=True, stable=True), x[0, 0].sort()), special(20))
+row("sort", lambda n: (n.sort(stable=True), n[:, :200].argsort(dim=-1, descending=True, stable=True) + 1, (n[0, :300] > 0).sort(stable=True)), i(3, 1025), name="long-with-ties")
+row("topk", lambda x: (x.topk(5), x.topk(2, 0, largest=False), x.topk(0)), lambda: shuffled(3000)().view(3, 1000).float())
+row("bmm", lambda x, y: (torch.einsum("bij,bkj->bik", x, y), torch.einsum("...ii->...i", x), torch.einsum("bij,bjk,ckl", x, y, x), torch.einsum("bii", x)), f(2, 4, 4), f(2, 4, 4), name="einsum")
 
 # Writes in place
 row("slice_scatter copy", assign((slice(None), slice(1, 3))), f(3, 5), f(2))

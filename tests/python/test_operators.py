@@ -70,7 +70,7 @@ def test_half_tensors_meet_scalars_as_in_pytorch(fp32_backend):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (nn.ConvTranspose2d(2, 2, 3), "'transposed' convolution"),
+        (lambda x: x.clone().index_put_((x > 0,), x[0, 0, 0]), "with a mask"),
         (lambda x: F.max_pool2d(x, 2, return_indices=True), "result 1"),
         (lambda x: x.long() ** x.long(), "'exponent'"),
         (lambda x: x * 1j, "complex64"),

@@ -62,6 +62,16 @@ Value Call::tensor(std::string_view name) { return read_as<Value>(name, "a tenso
 
 Values Call::tensors(std::string_view name) { return read_as<Values>(name, "a list of tensors"); }
 
+Value Call::with_axes(std::string_view name) {
+  const Value x = tensor(name);
+  return builder_.rank(x) == 0 ? builder_.reshape(x, {1}) : x;
+}
+
+std::vector<MaybeValue> Call::optional_tensors(std::string_view name) {
+  if (const auto* all = std::get_if<Values>(&read(name))) return {all->begin(), all->end()};
+  return read_as<std::vector<MaybeValue>>(name, "a list of tensors");
+}
+
 Value Call::operand(std::string_view name, DType dtype) {
   if (is_tensor(name)) return builder_.cast(tensor(name), dtype);
   if (const auto* whole = std::get_if<Dim>(&read(name))) {
@@ -108,6 +118,10 @@ double Call::number(std::string_view name) {
   if (const auto* truth = std::get_if<bool>(&argument)) return *truth ? 1 : 0;
   if (const auto* whole = std::get_if<Dim>(&argument)) return static_cast<double>(whole->value());
   return read_as<double>(name, "a fixed real number");
+}
+
+std::vector<double> Call::numbers(std::string_view name) {
+  return read_as<std::vector<double>>(name, "a list of fixed real numbers");
 }
 
 Dim Call::size(std::string_view name) { return read_as<Dim>(name, "an integer"); }

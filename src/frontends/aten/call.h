@@ -9,7 +9,8 @@ namespace tensorkiln::frontends::aten {
 
 /// One argument of an ATen operator. Integers are Dims, and lists of them are Shapes. Devices,
 /// layouts and whatever else has no form of its own are strings.
-using Argument = std::variant<std::monostate, bool, Dim, double, std::string, Value, Shape, Values>;
+using Argument = std::variant<std::monostate, bool, Dim, double, std::string, Value, Shape, Values,
+                              std::vector<MaybeValue>, std::vector<double>>;
 /// By the names in the operator's schema, with the defaults filled in.
 using Arguments = std::map<std::string, Argument, std::less<>>;
 
@@ -30,7 +31,10 @@ class Call {
   void ignore(std::initializer_list<std::string_view> names);
 
   Value tensor(std::string_view name);
+  /// A tensor of rank 0 becomes a vector, since PyTorch lets its axis 0 be named.
+  Value with_axes(std::string_view name);
   Values tensors(std::string_view name);
+  std::vector<MaybeValue> optional_tensors(std::string_view name);
   /// A tensor or a number, as a value of that type.
   Value operand(std::string_view name, DType dtype);
   /// The same, in the type that the result is computed in.
@@ -41,6 +45,7 @@ class Call {
 
   bool flag(std::string_view name);
   double number(std::string_view name);
+  std::vector<double> numbers(std::string_view name);
   /// The argument's value, if it is a number that is known now.
   std::optional<double> known_number(std::string_view name);
   Dim size(std::string_view name);

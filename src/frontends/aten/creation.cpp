@@ -27,12 +27,11 @@ Value arange(Builder& b, Call& call) {
   ignore_placement(call);
   call.ignore({"end"});
   const Type& result = call.result();
-  const Dim& count = result.shape[0];
   const DType exact = is_float(result.dtype) ? DType::float64 : DType::int64;
-  Value numbers = b.cast(counting(b, count.bounds().max), exact);
+  Value numbers = b.cast(counting(b, result.shape[0]), exact);
   if (call.has("step")) numbers = b.mul(numbers, call.operand("step", exact));
   if (call.has("start")) numbers = b.add(numbers, call.operand("start", exact));
-  return b.slice(b.cast(numbers, result.dtype), 0, 0, count);
+  return b.cast(numbers, result.dtype);
 }
 
 const AtLoad kConverters([] {

@@ -1,4 +1,5 @@
 #include "frontends/aten/call.h"
+#include "frontends/common/transposed_conv.h"
 #include "ops/conv.h"
 
 namespace tensorkiln::frontends::aten {
@@ -29,16 +30,17 @@ ops::Window convolution_window(Call& call, const Ints& size) {
   return window;
 }
 
-Value convolution(Builder& b, Call& call) {
-  TK_SUPPORTED(!call.has("transposed") || !call.flag("transposed"),
-               "'transposed' convolution is not supported");
-  call.ignore({"output_padding"});  // Only a transposed convolution has any.
+Value convolve(Builder& b, Call& call, bool transposed) {
+  if (!transposed) call.ignore({"output_padding"});
   TK_SUPPORTED(is_float(call.result().dtype), "'input' must have a floating-point type");
   const Value weight = call.operand("weight");
   const ops::Conv conv{convolution_window(call, static_sizes(ops::spatial(b.shape(weight)))),
                        call.integer("groups")};
   return batched(b, call.operand("input"), conv.window.rank(), [&](Value x) {
-    const Value sums = b.emit(conv, {x, weight});
+    const Value sums = transposed
+                           ? transposed_conv(b, x, weight, conv,
+                                             call.per_axis("output_padding", conv.window.rank()))
+                           : b.emit(conv, {x, weight});
     return call.has("bias") ? b.add(sums, by_channel(b, call.operand("bias"), b.rank(x))) : sums;
   });
 }
@@ -76,7 +78,11 @@ auto adaptive(Pooling kind, int rank) {
 }
 
 const AtLoad kConverters([] {
-  define({"conv1d", "conv2d", "conv3d", "convolution"}, convolution);
+  define({"conv1d", "conv2d", "conv3d", "convolution"}, [](Builder& b, Call& call) {
+    return convolve(b, call, call.has("transposed") && call.flag("transposed"));
+  });
+  define({"conv_transpose1d", "conv_transpose2d", "conv_transpose3d"},
+         [](Builder& b, Call& call) { return convolve(b, call, true); });
   define({"max_pool1d"}, max_pool(1));
   define({"max_pool2d", "max_pool2d_with_indices"}, max_pool(2));
   define({"max_pool3d", "max_pool3d_with_indices"}, max_pool(3));

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/gather.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 
@@ -44,16 +45,11 @@ Value spread(Builder& b, Value x, std::int64_t axis, const Dim& start, std::int6
 
 Value size_value(Builder& b, const Dim& size) {
   if (size.is_static()) return b.constant(Tensor::scalar(DType::int64, size.value()));
-  // No operator reads a size, so count as many ones as it lies above its least value.
-  const std::int64_t least = size.bounds().min;
-  const Value ones = b.full({size - least + 1}, 1, DType::int64);
-  return b.add(b.reduce(Reduction::sum, ones, {0}, false), size_value(b, least - 1));
+  return b.reshape(counting(b, 1, size), {});
 }
 
-Value counting(Builder& b, std::int64_t count) {
-  const Tensor numbers = Tensor::empty(DType::int64, {count});
-  std::iota(numbers.as<std::int64_t>(), numbers.as<std::int64_t>() + count, 0);
-  return b.constant(numbers);
+Value counting(Builder& b, const Dim& count, const Dim& first, const Dim& step) {
+  return b.emit(ops::Iota{first, count}, {size_value(b, step)});
 }
 
 Value logical_not(Builder& b, Value x) { return b.apply(Fn::bit_not, {b.cast(x, DType::boolean)}); }

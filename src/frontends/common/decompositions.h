@@ -12,8 +12,8 @@ using MaybeValue = std::optional<Value>;
 
 /// The size as an int64 of rank 0.
 Value size_value(Builder& b, const Dim& size);
-/// 0, 1, 2, ... as int64.
-Value counting(Builder& b, std::int64_t count);
+/// `first`, `first + step`, ... as int64.
+Value counting(Builder& b, const Dim& count, const Dim& first = 0, const Dim& step = 1);
 
 Value logical_not(Builder& b, Value x);
 Value is_nan(Builder& b, Value x);

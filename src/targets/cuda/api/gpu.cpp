@@ -96,6 +96,12 @@ Memory Gpu::allocate(std::int64_t bytes) const {
                                 (address_of(memory)); });
 }
 
+std::shared_ptr<void> Gpu::allocate_mapped(std::int64_t bytes) const {
+  void* memory = nullptr;
+  TK_DRIVER(cuMemHostAlloc, &memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+  return own(memory, TK_FUNCTION(driver, cuMemFreeHost));
+}
+
 Memory Gpu::upload(const void* data, std::int64_t bytes) const {
   Memory memory = allocate(bytes);
   if (bytes == 0) return memory;

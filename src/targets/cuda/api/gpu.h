@@ -42,6 +42,8 @@ class Gpu {
 
   // These need a Scope. What they give may be dropped anywhere.
   Memory allocate(std::int64_t bytes) const;
+  /// Host memory that kernels can reach at the same address.
+  std::shared_ptr<void> allocate_mapped(std::int64_t bytes) const;
   Memory upload(const void* data, std::int64_t bytes) const;
   Handle<CUstream> make_stream() const;
   Handle<CUevent> make_event(unsigned flags) const;

@@ -65,6 +65,10 @@ class GeneratedKernel final : public Kernel {
   PortUse arguments(const Frame& frame) const {
     PortUse use{};
     for (std::size_t i = 0; i < launch_.pointers.size(); ++i) {
+      if (launch_.pointers[i].is_index_fault) {
+        use.arguments.push_back(address_of(frame.index_fault));
+        continue;
+      }
       const Operand& operand = launch_.pointers[i].operand;
       const std::int64_t offset = launch_.pointers[i].pack
                                       ? 0

@@ -60,6 +60,11 @@ std::string KernelWriter::pointer(const Argument& argument, DType dtype) {
   return fmt::format("static_cast<{}*>(args.pointer[{}])", type_name(dtype), pointers_.size() - 1);
 }
 
+std::string KernelWriter::index_fault() {
+  pointers_.push_back({.operand = {}, .is_index_fault = true});
+  return fmt::format("static_cast<IndexFault*>(args.pointer[{}])", pointers_.size() - 1);
+}
+
 std::string KernelWriter::number(Number value) {
   numbers_.push_back(std::move(value));
   return fmt::format("args.number[{}]", numbers_.size() - 1);

@@ -27,6 +27,7 @@ class KernelWriter {
   // Each of these gives an expression, valid wherever `args` is in scope.
   std::string pointer(const Argument& argument, DType dtype);
   std::string pointer(const Operand& operand) { return pointer({operand}, operand.dtype); }
+  std::string index_fault();
   std::string size(const Dim& dim);
   std::string divisor(const Dim& dim);
   // These are arguments even if they are 0 or 1, for where the code would gain nothing by knowing.

@@ -35,6 +35,8 @@ struct Frame {
   std::vector<PortUse>* port_uses = nullptr;
   /// What must live as long as the launches may be replayed.
   std::vector<std::shared_ptr<const void>> retained = {};
+  /// The IndexFault that kernels report to, if anybody will look.
+  void* index_fault = nullptr;
 
   void* address(const Operand& operand) const {
     void* start = operand.buffer == kWorkspace ? workspace : buffers[operand.buffer];

@@ -14,6 +14,7 @@ struct Argument {
   Operand operand;
   std::string packing = {};  ///< Names the form, for sharing it. Empty for the operand as it lies.
   std::function<Tensor(const Tensor&)> pack = {};
+  bool is_index_fault = false;  ///< The frame's IndexFault, in place of an operand.
 };
 
 /// Makes a constant operand dense in a type and order. `operand` then describes that copy.

@@ -1,7 +1,9 @@
 #include <utility>
 
+#include "ops/gather.h"
 #include "plan/memory.h"
 #include "support/recent.h"
+#include "targets/cuda/device/index_fault.cuh"
 #include "targets/cuda/run/program.h"
 #include "targets/cuda/run/transfer.h"
 
@@ -43,6 +45,8 @@ class CudaExecutor final : public Executor {
     const Gpu::Scope scope(gpu_);
     capture_stream_ = gpu_.make_stream();
     finished_ = gpu_.make_event(CU_EVENT_DISABLE_TIMING);
+    index_fault_ = std::static_pointer_cast<IndexFault>(gpu_.allocate_mapped(sizeof(IndexFault)));
+    *index_fault_ = {};
   }
 
   CudaExecutor(const CudaExecutor&) = delete;
@@ -52,6 +56,8 @@ class CudaExecutor final : public Executor {
   /// The scratch memory may still be in use on the stream of the last run.
   void begin(void* stream) override {
     const Gpu::Scope scope(gpu_);
+    raise_index_fault("in an earlier call, whose results are therefore wrong, ");
+    results_are_on_host_ = false;
     CUstreamCaptureStatus status{};
     TK_DRIVER(cuStreamIsCapturing, static_cast<CUstream>(stream), &status);
     caller_captures_ = status != CU_STREAM_CAPTURE_STATUS_NONE;
@@ -65,6 +71,7 @@ class CudaExecutor final : public Executor {
     const Gpu::Scope scope(gpu_);
     TK_DRIVER(cuEventRecord, finished_.get(), static_cast<CUstream>(stream));
     last_stream_ = stream;
+    if (results_are_on_host_) raise_index_fault("");
   }
 
   void run(const Bindings& bindings, const std::vector<void*>& ports, void* stream) override {
@@ -92,14 +99,25 @@ class CudaExecutor final : public Executor {
   void copy(const TensorView& from, const TensorView& to, void* stream) override {
     const Gpu::Scope scope(gpu_);
     transfer(from, to, static_cast<CUstream>(stream), program_.resources());
+    results_are_on_host_ |= to.device == Device{};
   }
 
   void wait(void* stream) override {
     const Gpu::Scope scope(gpu_);
     TK_DRIVER(cuStreamSynchronize, static_cast<CUstream>(stream));
+    raise_index_fault("");
   }
 
  private:
+  void raise_index_fault(std::string_view preamble) {
+    if (static_cast<volatile IndexFault&>(*index_fault_).size_plus_one == 0) return;
+    // A run that goes on could report again, and the next call would be blamed.
+    TK_DRIVER(cuEventSynchronize, finished_.get());
+    const IndexFault fault = std::exchange(*index_fault_, {});
+    fail<InputError>("{}{}", preamble,
+                     ops::describe_bad_index(fault.index, fault.size_plus_one - 1));
+  }
+
   std::int64_t arena_bytes(const Placement& placement, const Bindings& bindings) {
     return placement.bytes + program_.workspace_bytes(bindings, handles_);
   }
@@ -108,6 +126,7 @@ class CudaExecutor final : public Executor {
                    const std::vector<void*>& ports, CUstream stream) {
     auto* start = static_cast<std::byte*>(arena.get());
     Frame frame{plan_, bindings, stream, handles_, {}, start + placement.bytes};
+    frame.index_fault = index_fault_.get();
     for (std::size_t i = 0; i < plan_.buffers.size(); ++i) {
       const int port = plan_.buffers[i].port;
       frame.buffers.push_back(port >= 0 ? ports[port] : start + placement.offsets[i]);
@@ -143,6 +162,8 @@ class CudaExecutor final : public Executor {
   LibraryHandles handles_;
   void* last_stream_ = nullptr;
   bool caller_captures_ = false;
+  bool results_are_on_host_ = false;
+  std::shared_ptr<IndexFault> index_fault_;
   Memory arena_;
   std::int64_t capacity_ = -1;
   Recent<Bindings, Recording> recordings_{kShapesKept};
