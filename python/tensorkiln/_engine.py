@@ -51,10 +51,10 @@ class Engine:
         self.device = model.device()
         self.requires: tuple[str, ...] = ()
         self._model = model
-        self._runner = Runner(model)
         self._signature = signature or Signature.from_json(
             model.call_structure(), [port.name for port in self.inputs], len(self.outputs)
         )
+        self._runner = Runner(model, self._signature.dense)
         self._flat_count = self._signature.flat_count()
         self._gives_one_tensor = self._signature.result["kind"] == "tensor"
 

@@ -13,8 +13,9 @@ from tensorkiln._errors import InputError
 class Runner:
     """Safe from many threads: each call in flight has an execution of its own."""
 
-    def __init__(self, model: _native.Model) -> None:
+    def __init__(self, model: _native.Model, dense: Sequence[int] = ()) -> None:
         self._model = model
+        self._dense = dense
         inputs, outputs = model.inputs(), model.outputs()
         self._input_labels = [f"input '{name}'" for name, _, _ in inputs]
         self._output_labels = [f"output '{name}'" for name, _, _ in outputs]
@@ -43,6 +44,12 @@ class Runner:
                 for index, tensor in enumerate(tensors)
             ]
             self._refuse_shared_writes(tensors)
+        for index in self._dense:
+            if not _is_row_major(tensors[index]):
+                raise InputError(
+                    f"{self._input_labels[index]} must be contiguous: the model writes through "
+                    "contiguous(), reshape() or flatten(), so what it does depends on the strides"
+                )
 
         idle = self._idle
         try:
@@ -114,6 +121,11 @@ class Runner:
             return np.empty(shapes[index], self._dtypes[index])
 
         return [allocate(index) if given is None else given for index, given in enumerate(out)]
+
+
+def _is_row_major(tensor: Any) -> bool:
+    is_array = isinstance(tensor, np.ndarray | np.generic)
+    return bool(tensor.flags.c_contiguous if is_array else tensor.is_contiguous())
 
 
 def _addresses(tensor: Any) -> tuple[int, int]:

@@ -19,6 +19,8 @@ class Signature:
     defaults: dict[str, Tree]
     result: Tree
     classes: Classes = dataclasses.field(default_factory=dict)
+    #: The flat inputs for which the model would do something else if they were not row-major.
+    dense: list[int] = dataclasses.field(default_factory=list)
 
     @classmethod
     def from_json(cls, text: str, inputs: Sequence[str], output_count: int) -> "Signature":
@@ -35,17 +37,18 @@ class Signature:
                 dict(stored["arguments"]),
                 dict(stored["defaults"]),
                 stored["result"],
+                dense=[range(len(inputs)).index(each) for each in stored.get("dense", ())],
             )
             taken = [*signature.arguments.values(), *signature.defaults.values()]
             counts = sum(map(count_tensors, taken)), count_tensors(signature.result)
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise FormatError(f"the engine's call structure is malformed: {error!r}") from error
         if counts != (len(inputs), output_count):
             raise FormatError("the engine's call structure does not match its inputs and outputs")
         return signature
 
     def to_json(self) -> str:
-        stored = ("positional", "arguments", "defaults", "result")
+        stored = ("positional", "arguments", "defaults", "result", "dense")
         return json.dumps({name: getattr(self, name) for name in stored})
 
     def flat_count(self) -> int | None:

@@ -14,11 +14,12 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from tensorkiln._errors import Error, InputError, UnsupportedError
 from tensorkiln._shapes import Axis, Ranges, Shapes
 from tensorkiln._signature import Signature
-from tensorkiln._torch.origins import Place
+from tensorkiln._torch.origins import Place, origin_of
 from tensorkiln._torch.ranges import export_for_ranges
 from tensorkiln._torch.recorder import Recorder
+from tensorkiln._torch.recurrent import true_lstm_states
 from tensorkiln._torch.source import Capture, Source, quietly
-from tensorkiln._torch.state import state_restored
+from tensorkiln._torch.state import path_of, state_restored
 
 
 class _Root(torch.nn.Module):
@@ -79,6 +80,14 @@ class EagerSource(Source):
                 was = _node_of(old)
                 if was is not None and was.users:
                     assignments.append((_node_of(new), name))
+            for old, new in recorder.rebindings:
+                node, path = _node_of(new), path_of(old, self._module)
+                if path is None:
+                    place = recorder.origins[origin_of(node)].place if node else self._caller
+                    raise UnsupportedError(
+                        f"export cannot follow an assignment to .data, at {place}"
+                    )
+                assignments.append((node, path))
             signature, flat = self.describe_result(result)
             described.append((signature, flat.names))
             return flat.tensors
@@ -88,7 +97,7 @@ class EagerSource(Source):
             for index in range(len(tensors))
         ]
         try:
-            with quietly(), torch.no_grad(), _plain_pool_sizes():
+            with quietly(), torch.no_grad(), _plain_pool_sizes(), true_lstm_states():
                 program = torch.export.export(
                     _Root(self._module, body),
                     (tensors,),

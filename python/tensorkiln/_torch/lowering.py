@@ -16,6 +16,7 @@ from torch.fx import Node
 from torch.utils import _pytree as pytree
 
 from tensorkiln._torch.nodes import (
+    input_nodes,
     is_step,
     is_write,
     live_nodes,
@@ -23,7 +24,11 @@ from tensorkiln._torch.nodes import (
     operator_key,
     value_of,
 )
+from tensorkiln._torch.recurrent import true_lstm_states
 from tensorkiln._torch.source import quietly
+
+# These give a view or a copy, depending on their operand's strides.
+_VIEW_OR_COPY = {"contiguous", "flatten", "ravel", "reshape", "reshape_as"}
 
 
 def pure_key(node: Node) -> str:
@@ -46,7 +51,7 @@ def lower(program: ExportedProgram, has_converter: Callable[[str], bool]) -> Exp
     for operator in list(table.keys()):
         if has_converter(operator_key(operator)):
             table.pop(operator)
-    with quietly():
+    with quietly(), true_lstm_states():
         lowered: ExportedProgram = program.run_decompositions(table)
     return lowered
 
@@ -63,6 +68,37 @@ def weight_writes(program: ExportedProgram) -> Iterator[tuple[Node, str]]:
     for node in program.graph.nodes:
         if _changes_elements(node):
             yield from ((node, weights[each]) for each in _written(node) if each in weights)
+
+
+def stride_sensitive_inputs(program: ExportedProgram) -> list[int]:
+    """The inputs whose strides decide whether some write is seen through another tensor."""
+    order = {node: index for index, node in enumerate(program.graph.nodes)}
+    last_read: dict[int, int] = defaultdict(int)
+    # For each storage, the nodes that may or may not share it with another.
+    forks: dict[int, list[Node]] = defaultdict(list)
+    deciding: set[Node] = set()
+    for node, index in order.items():
+        if _changes_elements(node):
+            reached = {fork for storage in _written(node) for fork in forks[storage]}
+            sides = {storage for fork in reached for storage in _sides(fork)}
+            if any(last_read[storage] > index for storage in sides):
+                deciding |= reached
+        elif operator_key(node.target).removeprefix("aten::").partition(".")[0] in _VIEW_OR_COPY:
+            joined = {node, *(fork for storage in _sides(node) for fork in forks[storage])}
+            for storage in {storage for fork in joined for storage in _sides(fork)}:
+                forks[storage] = list(joined)
+        readers = [len(order)] if node.op == "placeholder" else [order[user] for user in node.users]
+        for storage in _storages(value_of(node)):
+            last_read[storage] = max([last_read[storage], *readers])
+    # A result's strides follow those of its operands.
+    for node in reversed(order):
+        if node in deciding:
+            deciding.update(node.all_input_nodes)
+    return [position for position, node in enumerate(input_nodes(program)) if node in deciding]
+
+
+def _sides(fork: Node) -> set[int]:
+    return _storages([value_of(fork), value_of(fork.args[0])])
 
 
 def _storages(value: object) -> set[int]:

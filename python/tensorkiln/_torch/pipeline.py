@@ -16,7 +16,7 @@ from tensorkiln._signature import Signature, example_arguments
 from tensorkiln._torch.conversion import Conversion, Failures, describe_write
 from tensorkiln._torch.eager import EagerSource
 from tensorkiln._torch.exported import ExportedSource, read_program
-from tensorkiln._torch.lowering import lower, weight_writes
+from tensorkiln._torch.lowering import lower, stride_sensitive_inputs, weight_writes
 from tensorkiln._torch.nodes import input_nodes
 from tensorkiln._torch.sizes import Sizes
 from tensorkiln._torch.source import EXPORT_LOCK, Capture, Source
@@ -54,11 +54,12 @@ def import_source(source: Source, shapes: Shapes | None, target: str, log: Log) 
         for origin in capture.origins:
             importer.add_origin(origin.call, origin.module, *dataclasses.astuple(origin.place))
         failures = Failures(capture.origins)
+        dense = stride_sensitive_inputs(capture.program)
         _convert(importer, source, capture, ranges, failures)
     for index, origin in enumerate(capture.origins):
         log("verbose", origin.record(supported=index not in failures))
     failures.raise_if_any()
-    return Imported(importer, capture.signature, ranges)
+    return Imported(importer, dataclasses.replace(capture.signature, dense=dense), ranges)
 
 
 def _convert(

@@ -123,6 +123,8 @@ def _verify(source: Source, export: Export, capture: Capture, ranges: Ranges) ->
             place = f", first at {owner.origins[index].place}" if index >= 0 else ""
             raise UnsupportedError(
                 f"the model does something else for {where} than for the rest of the range{place}"
+                "\n  Either it branches on the size, or PyTorch's export has specialised an "
+                "operator on it, as it does a slice that reaches past the end."
                 "\n  Build a separate engine for that size."
             )
 

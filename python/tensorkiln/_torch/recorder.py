@@ -38,6 +38,8 @@ class Recorder(TorchFunctionMode):
         self._open_layer: FrameType | None = None
         # The place of calls with no frame of the user's in the model, as in a bare Sequential.
         self._caller = caller
+        #: For each `x.data = y`, which is not carried out: `x`, and a copy of `y`.
+        self.rebindings: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def record(self, call: Callable[[], Any]) -> Any:
         hook = torch.nn.modules.module.register_module_forward_pre_hook(self._note_identity)
@@ -60,7 +62,11 @@ class Recorder(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         nodes = mode.tracer.graph.nodes
         last = next(iter(reversed(nodes)), None)
-        result = _call(func, args, kwargs or {})
+        if _is_data_attribute(func) and len(args) == 2:
+            self.rebindings.append((args[0], args[1].clone()))
+            result = None
+        else:
+            result = _call(func, args, kwargs or {})
 
         added = []
         for node in reversed(nodes):
@@ -119,9 +125,18 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     if function in _DROPOUTS and not kwargs.get("training", True):
         return args[0]
     # It loses track of `x.data` altogether.
-    if getattr(function, "__self__", None) is torch.Tensor.data and len(args) == 1:
+    if _is_data_attribute(function) and len(args) == 1:
         return args[0].detach()
-    return function(*args, **kwargs)
+    result = function(*args, **kwargs)
+    # For other strides this would be a copy, so it must leave a node that says so.
+    may_copy = function is torch.Tensor.contiguous or "memory_format" in kwargs
+    if may_copy and args and result is args[0]:
+        return result.reshape(result.shape)
+    return result
+
+
+def _is_data_attribute(function: Callable[..., Any]) -> bool:
+    return getattr(function, "__self__", None) is torch.Tensor.data
 
 
 def _callers() -> Iterator[FrameType]:

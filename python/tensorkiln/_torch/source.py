@@ -137,7 +137,8 @@ def _as_example(name: str, value: Any) -> torch.Tensor:
             f"the example of '{name}' must be a dense tensor on the CPU or a GPU; "
             f"got {tensor.layout} on {tensor.device}"
         )
-    return tensor.detach()
+    # Export would freeze whatever the example's strides decide.
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
 def _replace_tensors(value: Any, tensors: Iterator[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -9,14 +10,24 @@ import torch
 Replacement = tuple[str, torch.Tensor, object]
 
 
+def path_of(tensor: torch.Tensor, model: torch.nn.Module | None) -> str | None:
+    """The tensor's path, if it is one of the model's own."""
+    tables = _tables(model)
+    return next(
+        (prefix + name for prefix, table in tables for name in table if table[name] is tensor), None
+    )
+
+
+def _tables(model: torch.nn.Module | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    for path, module in () if model is None else model.named_modules():
+        for table in (vars(module), module._buffers, module._parameters):
+            yield f"{path}." if path else "", table
+
+
 @contextlib.contextmanager
 def state_restored(model: torch.nn.Module | None) -> Iterator[list[Replacement]]:
     """On leaving, it fills the list with the tensors that had been replaced."""
-    tables = [
-        (f"{path}." if path else "", table, dict(table))
-        for path, module in (() if model is None else model.named_modules())
-        for table in (vars(module), module._buffers, module._parameters)
-    ]
+    tables = [(prefix, table, dict(table)) for prefix, table in _tables(model)]
     replaced: list[Replacement] = []
     try:
         yield replaced
