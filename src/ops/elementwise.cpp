@@ -48,9 +48,8 @@ struct Lanes {
 template <class T>
 void apply_to_any(Fn fn, const Lanes<T>& lanes) {
   switch (fn) {
-    // `x != x` finds NaN, and is false for integers.
-    case Fn::min: return lanes.each([](T x, T y) { return x < y || x != x ? x : y; });
-    case Fn::max: return lanes.each([](T x, T y) { return x > y || x != x ? x : y; });
+    case Fn::min: return lanes.each([](T x, T y) { return x < y || std::isnan(x) ? x : y; });
+    case Fn::max: return lanes.each([](T x, T y) { return x > y || std::isnan(x) ? x : y; });
     case Fn::equal: return lanes.each(std::equal_to());
     case Fn::less: return lanes.each(std::less());
     case Fn::less_equal: return lanes.each(std::less_equal());

@@ -1,5 +1,6 @@
 #include "ops/reduce.h"
 
+#include <cmath>
 #include <limits>
 
 #include "ir/elements.h"
@@ -18,14 +19,15 @@ T combine(Reduction kind, const T* values, std::int64_t count) {
   const T highest = Limits::is_integer ? Limits::max() : Limits::infinity();
   const T lowest = Limits::is_integer ? Limits::min() : -Limits::infinity();
   switch (kind) {
-    case Reduction::sum: return std::accumulate(values, end, Wrapping{0});
+    case Reduction::sum: return std::accumulate(values, end, Wrapping{0}, std::plus());
     case Reduction::mean: return std::accumulate(values, end, 0.0) / static_cast<double>(count);
     case Reduction::product: return std::accumulate(values, end, Wrapping{1}, std::multiplies());
     case Reduction::min:
       return std::accumulate(values, end, highest,
-                             [](T a, T b) { return a < b || a != a ? a : b; });
+                             [](T a, T b) { return a < b || std::isnan(a) ? a : b; });
     default:
-      return std::accumulate(values, end, lowest, [](T a, T b) { return a > b || a != a ? a : b; });
+      return std::accumulate(values, end, lowest,
+                             [](T a, T b) { return a > b || std::isnan(a) ? a : b; });
   }
 }
 

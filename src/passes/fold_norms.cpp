@@ -1,5 +1,4 @@
-#include <cmath>
-
+#include "ir/magnitudes.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "passes/passes.h"
@@ -85,8 +84,8 @@ Graph fold_norms(const Graph& graph) {
         }
         if (scales) {
           // An infinite factor times a sum is not the sum of the products.
-          const std::optional<double> number = builder.graph().literal(parts->constant);
-          if (number && !std::isfinite(*number)) return std::nullopt;
+          const Tensor* factors = builder.graph().data(parts->constant);
+          if (factors != nullptr && !magnitudes_of(*factors).all_finite) return std::nullopt;
           return scale(builder, *layer, parts->constant);
         }
         const Value bias =

@@ -1,6 +1,4 @@
-#include <cmath>
-
-#include "ir/elements.h"
+#include "ir/magnitudes.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "passes/passes.h"
@@ -11,27 +9,25 @@ namespace {
 
 bool is_product(const Node& node) { return node.op.is<ops::Conv>() || node.op.is<ops::MatMul>(); }
 
-bool overflows_float16(const Tensor& tensor) {
-  constexpr float kRoundsToInfinity = 65520;
-  bool overflows = false;
-  std::array<float, kRunLength> values;
-  for_each_run({tensor}, [&](std::span<const Run> runs, std::int64_t count) {
-    load(runs[0], count, values.data());
-    for (std::int64_t i = 0; i < count; ++i) overflows |= std::abs(values[i]) >= kRoundsToInfinity;
-  });
-  return overflows;
+/// Whether the largest element would overflow, or all would lose digits as subnormal numbers.
+bool misfits_float16(const Tensor& tensor) {
+  constexpr double kRoundsToInfinity = 65520;
+  constexpr double kSmallestNormal = 0x1p-14;
+  if (tensor.dtype == DType::float16) return false;
+  const double largest = magnitudes_of(tensor).largest_finite;
+  return largest >= kRoundsToInfinity || (largest > 0 && largest < kSmallestNormal);
 }
 
 }  // namespace
 
 Graph narrow_weights(const Graph& graph) {
   Graph result = rewrite_computation(graph, [](Rewriter& builder, const Node& node) {
-    const auto too_large = [&](Value input) {
+    const auto misfits = [&](Value input) {
       const Tensor* data = builder.graph().data(input);
-      return data != nullptr && overflows_float16(*data);
+      return data != nullptr && misfits_float16(*data);
     };
     if (is_product(node) && node.provenance.precision == DType::float16 &&
-        any_of(node.inputs, too_large)) {
+        any_of(node.inputs, misfits)) {
       builder.provenance.precision = DType::float32;
     }
     return std::nullopt;

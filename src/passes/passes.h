@@ -39,10 +39,20 @@ Graph fold_norms(const Graph& graph);
 /// growing list of features is a single buffer.
 Graph chain_concats(const Graph& graph);
 
+/// Moves reshapes and transposes to where they cost no copy and keep nothing from being fused.
+Graph hoist_views(const Graph& graph);
+
+/// Makes one matmul of those that project the same input, as attention's Q, K and V do.
+Graph merge_products(const Graph& graph);
+
+/// Replaces composites by their spelling in primitives, except those that the target has a kernel
+/// for.
+Graph spell_composites(const Graph& graph, bool (*has_kernel)(const Graph&, const Node&));
+
 Graph remove_dead_code(const Graph& graph);
 
 /// Stores the weights of half-precision products in that precision, and keeps a product in float32
-/// if its weights would overflow.
+/// if its weights do not fit.
 Graph narrow_weights(const Graph& graph);
 
 /// Pads the input channels of half-precision convolutions with zeros to the multiple of 8 that

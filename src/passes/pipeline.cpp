@@ -30,8 +30,13 @@ Graph optimize(Graph graph, std::optional<DType> precision, const Log& log) {
       {"fold_constants", fold_constants},  // First, so that remove_no_ops can see literals.
       {"remove_no_ops", remove_no_ops},
       {"merge_duplicates", merge_duplicates},
-      {"remove_dead_code", remove_dead_code},  // fold_norms goes by the number of uses.
+      {"remove_dead_code", remove_dead_code},  // The next passes go by the number of uses.
       {"fold_norms", fold_norms},
+      {"remove_dead_code", remove_dead_code},
+      {"hoist_views", hoist_views},
+      {"remove_no_ops", remove_no_ops},  // Joins the views that have met.
+      {"remove_dead_code", remove_dead_code},
+      {"merge_products", merge_products},
       {"chain_concats", chain_concats},
       {"remove_dead_code", remove_dead_code},  // So that superseded weights are not computed.
       {"fold_constants", fold_constants},

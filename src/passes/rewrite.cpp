@@ -2,9 +2,12 @@
 
 namespace tensorkiln {
 
-void Rewriter::count_uses(Value x, int uses) {
+void Rewriter::rename(Value old, Value value, int uses) {
+  if (old.id >= std::ssize(renamed_)) renamed_.resize(old.id + 1);
+  renamed_[old.id] = value;
+  if (value == kDropped) return;
   uses_.resize(graph().value_count());
-  uses_[x.id] += uses;
+  uses_[value.id] += uses;
 }
 
 Graph rewrite(const Graph& graph, const Rule& rule) {
@@ -13,21 +16,21 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   result.origins = graph.origins;
   Rewriter rewriter(result);
   const std::vector<int> uses = graph.use_counts();
-  Values renamed(graph.value_count());
-  const auto rename = [&](Value old, Value value) {
-    renamed[old.id] = value;
-    rewriter.count_uses(value, uses[old.id]);
-  };
+  const auto rename = [&](Value old, Value value) { rewriter.rename(old, value, uses[old.id]); };
+  std::vector<const Node*> nodes = map(graph.nodes(), [](const Node& node) { return &node; });
+  std::stable_partition(nodes.begin(), nodes.end(),
+                        [&](const Node* node) { return graph.is_constant(*node); });
 
   for (const Port& input : graph.inputs()) {
     rename(input.value, result.add_input(input.name, graph.type(input.value)));
   }
-  for (Node node : graph.nodes()) {
-    for (Value& input : node.inputs) input = renamed[input.id];
+  for (const Node* old : nodes) {
+    Node node = *old;
+    for (Value& input : node.inputs) input = rewriter.renamed(input);
     rewriter.provenance = node.provenance;
     if (const std::optional<Value> value = rule(rewriter, node)) {
       TK_ASSERT(value == kDropped || node.outputs.size() == 1);
-      if (value != kDropped) rename(node.output(), *value);
+      for (const Value output : node.outputs) rename(output, *value);
       continue;
     }
     const Node& kept = result.add(node.op, node.inputs, rewriter.provenance);
@@ -40,7 +43,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   for (Port output : graph.outputs) {
     // A rule may compute in another type, but the interface keeps its own.
     const Type& type = graph.type(output.value);
-    output.value = rewriter.cast(renamed[output.value.id], type.dtype);
+    output.value = rewriter.cast(rewriter.renamed(output.value), type.dtype);
     TK_ASSERT(result.type(output.value) == type);
     result.outputs.push_back(std::move(output));
   }

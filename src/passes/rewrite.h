@@ -14,7 +14,9 @@ class Rewriter : public Builder {
 
   /// Whether at most one operand or output reads the value.
   bool is_used_once(Value x) const { return x.id >= std::ssize(uses_) || uses_[x.id] <= 1; }
-  void count_uses(Value x, int uses);
+  /// What stands for a value of the old graph: an input, a constant, or an earlier node's result.
+  Value renamed(Value old) const { return renamed_.at(old.id); }
+  void rename(Value old, Value value, int uses);
 
   /// The node that computes `x` at run time, if it applies a `T`.
   template <class T>
@@ -29,6 +31,7 @@ class Rewriter : public Builder {
 
  private:
   std::vector<int> uses_;
+  Values renamed_;
 };
 
 /// Gives the value that replaces a node's result, or nothing to keep the node. The node's inputs
@@ -38,8 +41,8 @@ using Rule = std::function<std::optional<Value>(Rewriter&, const Node&)>;
 /// What a rule gives for a node that nothing will read.
 constexpr Value kDropped{};
 
-/// Copies the graph in order, offering each node to `rule`. A node with several results can only be
-/// kept or dropped.
+/// Copies the graph in order, constants first, offering each node to `rule`. A node with several
+/// results can only be kept or dropped.
 Graph rewrite(const Graph& graph, const Rule& rule);
 
 /// The same for nodes that compute at run time, which is all that most rules care for.

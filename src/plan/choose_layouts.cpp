@@ -1,8 +1,9 @@
+#include "ops/composite.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
-#include "ops/reduce.h"
 #include "plan/storage.h"
+#include "plan/value_ranges.h"
 
 namespace tensorkiln {
 namespace {
@@ -22,11 +23,18 @@ Wishes find_wishes(const Graph& graph) {
     } else if (const auto* transpose = node->op.as<ops::Transpose>();
                transpose != nullptr && wish) {
       wish = pick(transpose->axes, *wish);
-    } else if (node->op.is<ops::Reshape>()) {
+    } else if (node->op.is<ops::Reshape>() && wish) {
+      const Shape& from = graph.type(node->inputs[0]).shape;
+      const Shape& to = graph.type(node->output()).shape;
+      const auto layout = ops::Reshape{from}.view(to, {dense_strides(to, *wish)});
+      wish = layout ? std::optional(order_of(from, layout->strides)) : std::nullopt;
+    } else if (node->op.is<ops::Attention>()) {
       wish.reset();
     }
     for (const Value input : node->inputs) {
-      if (!wishes[input.id] && graph.type(input).rank() == rank) wishes[input.id] = wish;
+      if (wish && !wishes[input.id] && graph.type(input).rank() == std::ssize(*wish)) {
+        wishes[input.id] = wish;
+      }
     }
   }
   return wishes;
@@ -43,36 +51,6 @@ std::vector<int> find_outputs(const Graph& graph) {
     if (outputs[value.id] < 0) outputs[value.id] = index;
   }
   return outputs;
-}
-
-/// What reads a value, directly or through views.
-struct Readers {
-  bool reduction = false;
-  bool only_products = true;
-};
-
-std::vector<Readers> find_readers(const Graph& graph) {
-  std::vector<Readers> readers(graph.value_count());
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const bool is_product = node->op.is<ops::Conv>() || node->op.is<ops::MatMul>();
-    const Readers own = node->op.is_view() ? readers[node->output().id]
-                                           : Readers{node->op.is<ops::Reduce>(), is_product};
-    for (const Value input : node->inputs) {
-      readers[input.id].reduction |= own.reduction;
-      readers[input.id].only_products &= own.only_products;
-    }
-  }
-  return readers;
-}
-
-/// The squares, masks and statistics of norms and softmax do not fit a half type.
-bool needs_full_range(const Group& group, const Readers& readers) {
-  if (group.anchor == nullptr) return readers.reduction;
-  if (group.anchor->op.is<ops::Reduce>()) return !readers.only_products;
-  return readers.reduction && any_of(group.epilogue, [](const Node* node) {
-           return is_function(node->op, ops::Fn::select) || is_function(node->op, ops::Fn::pow) ||
-                  (is_function(node->op, ops::Fn::mul) && node->inputs[0] == node->inputs[1]);
-         });
 }
 
 std::optional<Layout> view_of(const Graph& graph, const Node& node, const AxisOrder& order) {
@@ -111,7 +89,7 @@ Storages choose_layouts(const Graph& graph, const std::vector<Group>& groups,
                         const Abilities& abilities) {
   const Wishes wishes = find_wishes(graph);
   const std::vector<int> outputs = find_outputs(graph);
-  const std::vector<Readers> readers = find_readers(graph);
+  const std::vector<bool> full_range = find_full_range_values(graph, groups);
   std::vector<const Group*> group_of(graph.value_count());
   for (const Group& group : groups) group_of[group.result().id] = &group;
   std::vector<const Node*> reshape_of(graph.value_count());
@@ -141,9 +119,9 @@ Storages choose_layouts(const Graph& graph, const std::vector<Group>& groups,
     }
     orders[id] = order;
     if (!is_stored) continue;
-    const bool is_wide = group != nullptr && needs_full_range(*group, readers[id]);
     storages[id] = Storage{
-        is_wide ? graph.type(node.output()).dtype : storage_type(graph, node, abilities), order};
+        full_range[id] ? graph.type(node.output()).dtype : storage_type(graph, node, abilities),
+        order};
   }
   return storages;
 }

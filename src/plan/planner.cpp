@@ -181,8 +181,14 @@ class Planner {
       const bool is_conv = anchor->op.is<ops::Conv>();
       for (int i = 0; i < 2 && (is_conv || anchor->op.is<ops::MatMul>()); ++i) {
         const Operand& input = step.inputs[i];
-        if (plan_.is_constant(input) && i == 1) continue;
-        if (input.dtype == step.precision && suits_product(step, i)) continue;
+        // Kernels pack constant weights ahead of time, so a part that varies by shape is copied
+        // out.
+        const bool are_weights = i == 1 && plan_.is_constant(input);
+        if (are_weights
+                ? is_static(input.shape) && is_static(input.strides) && input.offset.is_static()
+                : input.dtype == step.precision && suits_product(step, i)) {
+          continue;
+        }
         const AxisOrder order = is_conv ? channels_last(input.rank()) : row_major(input.rank());
         step.inputs[i] = rearranged(inputs[i], step.precision, order, *anchor);
       }

@@ -1,5 +1,6 @@
 #include "plan/split.h"
 
+#include <cmath>
 #include <utility>
 
 #include "ops/conv.h"
@@ -24,7 +25,9 @@ bool take_addend(const Plan& plan, const Step& step, const Term& term, StandardE
     if ((operand.strides[axis] == 0) != is_bias) return false;
   }
   std::optional<Operand>& slot = is_bias ? result.bias : result.residual;
-  if (slot || (is_bias && !operand.shape[channel].is_static())) return false;
+  if (slot ||
+      (is_bias && !is_static({operand.shape[channel], operand.strides[channel], operand.offset})))
+    return false;
   slot = operand;
   if (is_bias) {
     slot->shape = {operand.shape[channel]};
@@ -73,7 +76,7 @@ std::optional<StandardEpilogue> match_standard_epilogue(const Plan& plan, const 
     if (term.kind != Term::Kind::apply) continue;
     if (term.arguments.size() != 2 || !contains(term.arguments, chain)) return std::nullopt;
     const Term& other = terms[term.arguments[term.arguments[0] == chain ? 1 : 0]];
-    const bool is_limit = other.kind == Term::Kind::number && other.number == other.number;
+    const bool is_limit = other.kind == Term::Kind::number && !std::isnan(other.number);
     if (term.fn == ops::Fn::max && is_limit && !result.clamps()) {
       result.low = other.number;
     } else if (term.fn == ops::Fn::min && is_limit && !result.high &&

@@ -26,6 +26,23 @@ bool may_overlap(const TensorView& a, const TensorView& b) {
   return a.device == b.device && x.begin < y.end && y.begin < x.end;
 }
 
+/// False if each axis steps over all that the finer ones cover, as in any slice or transpose.
+bool overlaps_itself(const TensorView& tensor) {
+  if (is_dense(tensor.shape, tensor.strides)) return false;
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    if (tensor.shape[axis] > 1)
+      axes.emplace_back(std::abs(tensor.strides[axis]), tensor.shape[axis]);
+  }
+  std::sort(axes.begin(), axes.end());
+  std::int64_t covered = 0;
+  for (const auto& [stride, size] : axes) {
+    if (stride <= covered) return true;
+    covered += (size - 1) * stride;
+  }
+  return false;
+}
+
 /// Such as "[1..32, 3, 224, 224]".
 std::string allowed_shape(const Shape& shape) {
   const auto axes = map(shape, [](const Dim& dim) {
@@ -163,13 +180,16 @@ void Execution::run(void* stream) {
     Slot& slot = slots_[port];
     if (slot.overwrites >= 0) slot.tensor = slots_[slot.overwrites].tensor;
     check_shape(slot, bindings);
-    const TensorView& tensor = slot.tensor.value();
-    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    for (int input = 0; slot.overwrites >= 0 && input < input_count_; ++input) {
       TK_REQUIRE(InputError,
-                 tensor.shape[axis] <= 1 || tensor.strides[axis] != 0 || contains(tensor.shape, 0),
-                 "{} is written, but its elements share memory along axis {}",
-                 slots_[slot.overwrites >= 0 ? slot.overwrites : port].label, axis);
+                 input == slot.overwrites || !may_overlap(*slot.tensor, *slots_[input].tensor),
+                 "{} is written, so it must not share memory with {}",
+                 slots_[slot.overwrites].label, slots_[input].label);
     }
+    TK_REQUIRE(InputError, !overlaps_itself(slot.tensor.value()),
+               "{} is written, but its elements share memory: shape {}, strides {}",
+               slots_[slot.overwrites >= 0 ? slot.overwrites : port].label, slot.tensor->shape,
+               slot.tensor->strides);
   }
 
   executor_->begin(stream);

@@ -131,3 +131,15 @@ def test_an_exported_program_brings_its_ranges():
 def test_bad_shapes(shapes, message):
     with pytest.raises(tk.InputError, match=message):
         tk.compile(lambda x: x + 1, torch.randn(2, 3), shapes=shapes)
+
+
+def test_weights_may_be_cut_to_a_varying_size(backend):
+    weights, bias = torch.randn(2, 8, 8), torch.randn(9, 8)
+
+    def model(x):
+        size = x.shape[0]
+        return x @ weights, x[:, 0, 0, :].t() @ weights[0, :size], x @ weights[1] + bias[size]
+
+    engine = backend.compile(model, torch.randn(3, 2, 4, 8), shapes={0: "2..7,2,4,8"})
+    for size in (2, 7):
+        backend.compare(engine, model, (torch.randn(size, 2, 4, 8),))

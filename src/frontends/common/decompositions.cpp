@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/composite.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -17,10 +18,6 @@ using ops::Reduction;
 Value rounded_up(Builder& b, Value rest, Value divisor) {
   const Value signs_differ = b.apply(Fn::bit_xor, {b.less(rest, 0.0), b.less(divisor, 0.0)});
   return b.apply(Fn::bit_and, {signs_differ, logical_not(b, b.equal(rest, 0.0))});
-}
-
-Value below_maximum(Builder& b, Value x, std::int64_t axis) {
-  return b.sub(x, b.reduce(Reduction::max, x, {axis}));
 }
 
 Value pad_axis(Builder& b, Value x, std::int64_t axis, const Dim& before, const Dim& after) {
@@ -90,14 +87,11 @@ Value gelu_tanh(Builder& b, Value x) {
 }
 
 Value softmax(Builder& b, Value x, std::int64_t axis) {
-  const Value powers = b.apply(Fn::exp, {below_maximum(b, x, axis)});
-  return b.div(powers, b.reduce(Reduction::sum, powers, {axis}));
+  return b.emit(ops::Normalize{ops::Normalization::softmax, {b.wrap_axis(x, axis)}}, {x});
 }
 
 Value log_softmax(Builder& b, Value x, std::int64_t axis) {
-  const Value shifted = below_maximum(b, x, axis);
-  const Value total = b.reduce(Reduction::sum, b.apply(Fn::exp, {shifted}), {axis});
-  return b.sub(shifted, b.apply(Fn::log, {total}));
+  return b.emit(ops::Normalize{ops::Normalization::log_softmax, {b.wrap_axis(x, axis)}}, {x});
 }
 
 Value by_channel(Builder& b, Value vector, int rank) {
@@ -112,9 +106,7 @@ Value scale_and_shift(Builder& b, Value x, MaybeValue scale, MaybeValue shift) {
 }
 
 Value standardize(Builder& b, Value x, const Ints& axes, double epsilon) {
-  const Value centred = b.sub(x, b.reduce(Reduction::mean, x, axes));
-  const Value variance = b.reduce(Reduction::mean, b.mul(centred, centred), axes);
-  return b.div(centred, b.apply(Fn::sqrt, {b.add(variance, epsilon)}));
+  return b.emit(ops::Normalize{ops::Normalization::standard, axes, epsilon}, {x});
 }
 
 Value batch_norm(Builder& b, Value x, Value mean, Value variance, MaybeValue weight,

@@ -2,6 +2,7 @@
 
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "passes/passes.h"
 #include "support/recent.h"
 #include "targets/cpu/schedule.h"
 #include "targets/cpu/threads.h"
@@ -89,6 +90,12 @@ class CpuTarget final : public Target {
   Device device(const Options&) const override { return {}; }
   std::string obstacle(const Options&) const override { return ""; }
   Abilities abilities() const override { return {}; }
+
+  Graph lower(Graph graph, Numerics, const Log& log) const override {
+    return run_passes(
+        std::move(graph),
+        {{"spell_composites", [](const Graph& g) { return spell_composites(g, nullptr); }}}, log);
+  }
 
   std::unique_ptr<Program> build(const BuildRequest& request) const override {
     TK_REQUIRE(InputError, request.options.threads >= 0, "threads must not be negative; got {}",

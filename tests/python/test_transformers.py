@@ -1,0 +1,53 @@
+"""Transformer layers give the right values in few kernels, however they spell their reshapes."""
+
+import torch
+from backends import Net
+from torch import nn
+from torch.nn import functional
+
+
+def tokens():
+    return (torch.randn(3, 37, 64),)
+
+
+def test_multihead_attention_needs_no_copies(backend):
+    def body(net, x):
+        y = net.first(x)
+        x = x + net.attention(y, y, y, need_weights=False)[0]
+        return net.second(x)
+
+    attention = nn.MultiheadAttention(64, 2, batch_first=True)
+    nn.init.normal_(attention.in_proj_bias)
+    model = Net(body, first=nn.LayerNorm(64), attention=attention, second=nn.LayerNorm(64))
+    engine = backend.check(model, tokens)
+    if backend.precision == "fp16":
+        assert engine.plan.steps == [
+            "normalize+mul+add",
+            "matmul+add",
+            "attention",
+            "matmul+add+add",
+            "normalize+mul+add",
+        ]
+
+
+def test_projections_of_one_input_are_one_matmul(backend):
+    def body(net, x):
+        x = x.tanh()
+        q, k, v = (layer(x).view(3, 37, 4, 16).transpose(1, 2) for layer in (net.q, net.k, net.v))
+        mixed = functional.scaled_dot_product_attention(q, k, v)
+        return net.out(mixed.transpose(1, 2).reshape(3, 37, 64))
+
+    model = Net(body, **{name: nn.Linear(64, 64) for name in ("q", "k", "v", "out")})
+    engine = backend.check(model, tokens)
+    if backend.precision == "fp16":
+        assert engine.plan.steps == ["tanh", "matmul+add", "attention", "matmul+add"]
+
+
+def test_projections_of_unequal_width_keep_their_own_columns(backend):
+    def body(net, x):
+        return net.a(x).transpose(0, 1), net.b(x)[:, 1:], net.c(x).flatten(), net.d(x).flatten(1)
+
+    widths = {"a": 8, "b": 5, "c": 24, "d": 3}
+    layers = {name: nn.Linear(64, width, bias=name in "ab") for name, width in widths.items()}
+    engine = backend.check(Net(body, **layers), tokens)
+    assert sum("matmul" in step for step in engine.plan.steps) == 2
