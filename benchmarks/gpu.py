@@ -42,18 +42,21 @@ def gpu_time(call: Callable[[], object]) -> float:
     return median_milliseconds(call, torch.cuda.synchronize, warmup=20, runs=200)
 
 
+def on_gpu(inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+    return tuple(x.cuda().half() if x.is_floating_point() else x.cuda() for x in inputs)
+
+
 @torch.no_grad()
 def measure(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> Result:
     torch.backends.cudnn.allow_tf32 = False  # The reference is true FP32.
     exact = workloads.model(name).cuda()
     half = copy.deepcopy(exact).half()
-    (example,), (x,) = (workloads.inputs(name, batch) for _ in range(2))
-    example, x = example.cuda().half(), x.cuda().half()
-    expected = exact(x.float())
+    example, x = (on_gpu(workloads.inputs(name, batch)) for _ in range(2))
+    expected = exact(*(each.float() if each.is_floating_point() else each for each in x))
 
     # The peers get their best settings: channels last, and cuDNN's own timing.
     peer = copy.deepcopy(half).to(memory_format=torch.channels_last)
-    peer_x = x.contiguous(memory_format=torch.channels_last)
+    peer_x = [t.contiguous(memory_format=torch.channels_last) if t.dim() == 4 else t for t in x]
     torch.backends.cudnn.benchmark = True
     peers = {"eager": peer}
     if not options.without_compile:
@@ -61,13 +64,13 @@ def measure(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> R
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.kiln")
-        tk.compile(half, (example,), tune="none", fallback=False, check=False).save(path)
+        tk.compile(half, example, tune="none", fallback=False, check=False).save(path)
         if "compile" in peers:
             # cuDNN's timing, which needs a quiet GPU, is remembered from this call.
             with turn:
-                peer(peer_x)
+                peer(*peer_x)
                 torch.cuda.synchronize()
-            peers["compile"](peer_x)
+            peers["compile"](*peer_x)
         torch.cuda.synchronize()
         options.all_compiled.wait()
 
@@ -75,9 +78,9 @@ def measure(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> R
             start = time.perf_counter()
             engine = tk.load(path, tune=options.tune)
             tuning_seconds = time.perf_counter() - start
-            times = {label: gpu_time(lambda p=p: p(peer_x)) for label, p in peers.items()}
-            times["ours"] = gpu_time(lambda: engine(x))
-            errors = (relative_error(y, expected) for y in (engine(x), peer(peer_x)))
+            times = {label: gpu_time(lambda p=p: p(*peer_x)) for label, p in peers.items()}
+            times["ours"] = gpu_time(lambda: engine(*x))
+            errors = (relative_error(y, expected) for y in (engine(*x), peer(*peer_x)))
             return Result(times, *errors, tuning_seconds, str(engine.plan))
 
 
@@ -113,11 +116,12 @@ def main() -> int:
     for (name, batch), result in zip(cases, results, strict=True):
         times = result.milliseconds
         compiled = times.get("compile")
-        rows.append(
-            [name, str(batch), f"{times['eager']:.3f}", f"{compiled:.3f}" if compiled else "-"]
-            + [f"{times['ours']:.3f}", f"{compiled / times['ours']:.2f}" if compiled else "-"]
-            + [f"{result.error:.1e}", f"{result.pytorch_error:.1e}", f"{result.tuning_seconds:.1f}"]
-        )
+        speeds = [
+            f"{times[key]:.3f}" if key in times else "-" for key in ("eager", "compile", "ours")
+        ]
+        ratio = f"{compiled / times['ours']:.2f}" if compiled else "-"
+        errors = [f"{error:.1e}" for error in (result.error, result.pytorch_error)]
+        rows.append([name, str(batch), *speeds, ratio, *errors, f"{result.tuning_seconds:.1f}"])
     header = ["Model", "Batch", "Eager", "torch.compile", "TensorKiln", "Speed-up"]
     print_table([*header, "Our error", "PyTorch's error", "Tuning, s"], rows)
     if options.plans:

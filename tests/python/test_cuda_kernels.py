@@ -89,6 +89,11 @@ HOPPER_TILES = [
     "wgmma 64x32x8 split 8",
     "wgmma 64x128x4 split 4",
     "wgmma 128x64x3 split 2",
+    "persistent 128x128",
+    "persistent 128x96",
+    "persistent 128x64",
+    "persistent 128x32",
+    "persistent 64x128",
     "mma 16x64x8 split 8",
     "mma 32x32x10 split 2",
 ]
@@ -118,3 +123,50 @@ def test_kernel(saved, precision, kernel, monkeypatch):
     assert_close(results, run_pytorch(model, *inputs), bound)
     again = engine(*(x.cuda() for x in inputs))
     assert all(torch.equal(a, b) for a, b in zip(results, again, strict=True))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", ["persistent 128x128", "persistent 64x128", "wgmma 128x128x5"])
+def test_many_more_tiles_than_multiprocessors(kernel, monkeypatch):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs compute capability 9.0")
+    monkeypatch.setenv("TENSORKILN_KERNELS", kernel)
+    model = Net(
+        lambda net, x: net.deep(net.shallow(x).relu()) + x,
+        shallow=nn.Conv2d(40, 200, 1),
+        deep=nn.Conv2d(200, 40, 3, padding=1),
+    )
+    example, x = torch.randn(2, 9, 40, 101, 103)
+    engine = tk.compile(model, example, target="cuda", precision="fp16", tune="none", check=False)
+    assert sum(name.startswith(kernel) for name in engine.plan.kernels) == 2
+    assert_close(engine(x.cuda()), run_pytorch(model, x), 5e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        *(f"depthwise {tile}" for tile in ["1x1x2", "1x2x4", "2x2x4", "2x4x2", "2x7x2", "4x4x2"]),
+        *(f"reduce {workers} of" for workers in [1, 4, 16, 32, 128, 256, 1024]),
+        *(f"normalize {threads}" for threads in [32, 128]),
+    ],
+)
+def test_each_form_of_a_kernel(kernel, precision, monkeypatch):
+    def body(net, x):
+        y = functional.silu(net.three(x))
+        sums = y.mean((2, 3)), x.amax((2, 3)), x.sum((0, 1, 3))
+        return net.five(y), net.skewed(y), y, x.flatten(2)[..., :900].softmax(-1), *sums
+
+    monkeypatch.setenv("TENSORKILN_KERNELS", kernel)
+    model = Net(
+        body,
+        three=nn.Conv2d(24, 24, 3, padding=1, groups=24),
+        five=nn.Conv2d(24, 24, 5, stride=2, padding=2, groups=24),
+        skewed=nn.Conv2d(24, 24, (2, 3), padding=(0, 2), groups=24),
+    )
+    example, x = torch.randn(2, 3, 24, 33, 37)
+    options = {"target": "cuda", "precision": precision, "tune": "none", "check": False}
+    engine = tk.compile(model, example, **options)
+    assert any(name.startswith(kernel) for name in engine.plan.kernels)
+    assert_close(engine(x.cuda()), run_pytorch(model, x), 5e-3 if precision == "fp16" else 1e-4)

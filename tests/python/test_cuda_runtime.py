@@ -59,13 +59,13 @@ def test_a_run_is_one_graph_launch_and_allocates_nothing(model):
     engine, x = build(model), draw().cuda()
     engine(x)
     engine(x)
+    reserved = torch.cuda.memory_reserved()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        free = torch.cuda.memory_reserved()
         engine(x)
     names = [event.name for event in profile.events()]
     assert sum("tensorkiln_" in name for name in names) >= 2
     assert not any(word in name for name in names for word in ("Memcpy", "Malloc", "LaunchKernel"))
-    assert torch.cuda.memory_reserved() == free
+    assert torch.cuda.memory_reserved() == reserved
 
 
 def test_streams_do_not_share_scratch_memory_at_once(model):
@@ -120,3 +120,17 @@ def test_a_damaged_cache_only_costs_time(model, tmp_path, capfd):
     engine, x = build(model, cache_dir=tmp_path, log_level="info"), draw()
     assert timed_problems(capfd) == 2
     assert_close(engine(x.cuda()), run_pytorch(model, x), 5e-3)
+
+
+def test_the_flat_form_runs_on_the_stream_that_it_is_given(model):
+    engine, x, stream = build(model), draw().cuda(), torch.cuda.Stream()
+    (source,), (result,) = engine.inputs, engine.outputs
+    late, out = torch.zeros_like(x), torch.zeros_like(x)
+    engine.run({source.name: x}, out={result.name: out}, stream=stream)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        hold_up_the_stream()
+        late.copy_(x)
+    engine.run({source.name: late}, out={result.name: out}, stream=stream)
+    stream.synchronize()
+    assert_close(out, run_pytorch(model, x.cpu()), 5e-3)

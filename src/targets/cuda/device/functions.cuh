@@ -42,6 +42,8 @@ template <class T> TK_INLINE bool less(T x, T y) { return x < y; }
 template <class T> TK_INLINE bool less_equal(T x, T y) { return x <= y; }
 template <class T> TK_INLINE T select(bool condition, T x, T y) { return condition ? x : y; }
 TK_INLINE bool bit_not(bool x) { return !x; }
+// A few ulps from exact, at a third of the cost of a correctly rounded division.
+TK_INLINE float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
 // clang-format on
 
 template <class T>

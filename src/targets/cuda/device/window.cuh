@@ -111,8 +111,8 @@ struct Pool {
   }
 };
 
-/// A convolution without tensor cores: the fast way for depthwise ones, and a last resort for the
-/// rest. The lanes are filters of one group, or in a depthwise one, neighbouring groups.
+/// Any convolution, without tensor cores: a rival where groups are narrow, else a last resort.
+/// The lanes are filters of one group, or in a depthwise one, neighbouring groups.
 template <class Input, class W, Access kWeightAccess>
 struct DirectConv {
   Input input;

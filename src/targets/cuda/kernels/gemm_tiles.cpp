@@ -51,18 +51,32 @@ int GemmTile::stage_bytes(std::int64_t depth) const {
 int GemmTile::sums_offset(std::int64_t depth) const { return split > 1 ? stage_bytes(depth) : 0; }
 
 int GemmTile::shared_bytes(std::int64_t depth) const {
+  constexpr int kBarrierBytes = 256;
+  if (persistent) return stages * (rows + columns) * kRowBytes + kBarrierBytes;
   return std::max(stage_bytes(depth), sums_offset(depth) + rows * (columns + 8) * 4);
 }
 
 std::string GemmTile::name() const {
-  return fmt::format("{} {}x{}x{}{}", uses_wgmma() ? "wgmma" : "mma", rows, columns, stages,
-                     split > 1 ? fmt::format(" split {}", split) : "");
+  return fmt::format("{} {}x{}x{}{}",
+                     persistent     ? "persistent"
+                     : uses_wgmma() ? "wgmma"
+                                    : "mma",
+                     rows, columns, stages, split > 1 ? fmt::format(" split {}", split) : "");
+}
+
+std::vector<GemmTile> persistent_tiles(const Machine& machine) {
+  if (machine.capability != 90) return {};
+  std::vector<GemmTile> tiles{
+      {128, 128, 6}, {128, 96, 7}, {64, 128, 8}, {128, 64, 7}, {128, 32, 8}};
+  for (GemmTile& tile : tiles) tile.persistent = true;
+  return tiles;
 }
 
 std::vector<GemmTile> rank_tiles(const GemmSize& size, const Machine& machine) {
   std::vector<GemmTile> shapes = kSmallTiles;
   shapes.insert(shapes.end(), kPortableTiles.begin(), kPortableTiles.end());
-  if (machine.capability == 90) shapes.insert(shapes.end(), kHopperTiles.begin(), kHopperTiles.end());
+  if (machine.capability == 90)
+    shapes.insert(shapes.end(), kHopperTiles.begin(), kHopperTiles.end());
   const std::int64_t most_split =
       machine.capability >= 90 ? std::min<std::int64_t>(8, ceil_div(size.depth, kTileDepth)) : 1;
 

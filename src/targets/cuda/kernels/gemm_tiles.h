@@ -6,10 +6,8 @@
 namespace tensorkiln::cuda {
 
 constexpr int kTileDepth = 64;
-/// Packed weights have a multiple of this many columns, so that any tile can be read whole.
-constexpr int kWidestTile = 256;
 
-/// One configuration of implicit_gemm.cuh.
+/// One configuration of implicit_gemm.cuh or persistent_gemm.cuh.
 struct GemmTile {
   int rows;
   int columns;
@@ -18,9 +16,12 @@ struct GemmTile {
   int warp_columns = 0;
   int pending = 0;
   int split = 1;
+  bool persistent = false;
 
   bool uses_wgmma() const { return warp_rows == 0; }
-  int threads() const { return uses_wgmma() ? 2 * rows : 32 * warp_rows * warp_columns; }
+  int threads() const {
+    return persistent ? 384 : uses_wgmma() ? 2 * rows : 32 * warp_rows * warp_columns;
+  }
   /// Where the sums are gathered in shared memory, and how much of that a block needs in all.
   int sums_offset(std::int64_t depth) const;
   int shared_bytes(std::int64_t depth) const;
@@ -38,5 +39,8 @@ struct GemmSize {
 
 /// The configurations that fit the machine, by estimated time, fastest first.
 std::vector<GemmTile> rank_tiles(const GemmSize& size, const Machine& machine);
+
+/// The persistent configurations that the machine can run.
+std::vector<GemmTile> persistent_tiles(const Machine& machine);
 
 }  // namespace tensorkiln::cuda

@@ -60,17 +60,27 @@ std::optional<Geometry> find_geometry(const Step& step) {
   return aligned ? std::optional(geometry) : std::nullopt;
 }
 
+/// The weights' columns with padding, so that every tile can be read whole. Most tiles share it.
+std::int64_t padded_columns(const Geometry& geometry, const GemmTile& tile) {
+  return round_up(geometry.columns, std::lcm(tile.columns, 256));
+}
+
 /// Lays the weights out as the tiles of tensor_core.cuh, with zeros beyond the edges.
-Tensor pack_weights(const Tensor& weights, const Geometry& geometry, DType dtype) {
+Tensor pack_weights(const Tensor& weights, const Geometry& geometry, DType dtype,
+                    const GemmTile& tile) {
   const Tensor matrix = weights.dense(dtype, geometry.weight_order);
   const std::int64_t depth = geometry.depth();
-  const std::int64_t columns = round_up(geometry.columns, kWidestTile);
+  const std::int64_t columns = padded_columns(geometry, tile);
   Tensor packed = Tensor::empty(dtype, {ceil_div(depth, kTileDepth), columns, kTileDepth});
   std::memset(packed.data, 0, packed.span_bytes());
   for (std::int64_t column = 0; column < geometry.columns; ++column) {
+    // For persistent_gemm.cuh, the 4 x 4 pairs in each 32 columns are transposed.
+    const std::int64_t place =
+        tile.persistent ? column / 32 * 32 + column % 8 / 2 * 8 + column % 32 / 8 * 2 + column % 2
+                        : column;
     for (std::int64_t k = 0; k < depth; k += kChunk) {
-      const std::int64_t chunk = (k % kTileDepth / kChunk) ^ (column % 8);
-      const std::int64_t to = (k / kTileDepth * columns + column) * kTileDepth + chunk * kChunk;
+      const std::int64_t chunk = (k % kTileDepth / kChunk) ^ (place % 8);
+      const std::int64_t to = (k / kTileDepth * columns + place) * kTileDepth + chunk * kChunk;
       std::copy_n(matrix.as<std::uint16_t>() + column * depth + k, kChunk,
                   packed.as<std::uint16_t>() + to);
     }
@@ -82,8 +92,10 @@ std::string write_problem(KernelWriter& writer, const Geometry& geometry, const 
   const Step& step = writer.problem().step;
   const DType dtype = step.precision;
   const ops::Window& window = geometry.window;
-  const Argument weights{step.inputs[1], fmt::format("tiles of {}", dtype),
-                         [=](const Tensor& data) { return pack_weights(data, geometry, dtype); }};
+  const Argument weights{
+      step.inputs[1],
+      fmt::format("tiles {} {} {}", dtype, padded_columns(geometry, tile), tile.persistent),
+      [=](const Tensor& data) { return pack_weights(data, geometry, dtype, tile); }};
   const auto number = [&](const Dim& value) { return writer.opaque_size(value); };
   const auto axis = [&](int i) {
     if (geometry.result[1] * geometry.result[2] == 1 && window.is_point()) return std::string("{}");
@@ -92,30 +104,29 @@ std::string write_problem(KernelWriter& writer, const Geometry& geometry, const 
                             number(window.pad_before[i])};
     return fmt::format("{{{}}}", fmt::join(fields, ", "));
   };
-  const std::array fields{
-      writer.pointer(step.inputs[0]),
-      "reinterpret_cast<const char*>(" + writer.pointer(weights, dtype) + ")",
-      number(product(geometry.result)),
-      number(geometry.columns),
-      number(geometry.depth()),
-      number(round_up(geometry.columns, kWidestTile) * kTileDepth * bytes_of(dtype)),
-      writer.opaque_divisor(ceil_div(geometry.columns, tile.columns)),
-      number(std::countr_zero(static_cast<unsigned>(tile.split))),
-      number(tile.sums_offset(geometry.depth())),
-      writer.divisor(geometry.result[1]),
-      writer.divisor(geometry.result[2]),
-      writer.divisor(geometry.channels),
-      writer.divisor(window.size[1]),
-      number(geometry.strides[0]),
-      axis(0),
-      axis(1)};
+  const std::array fields{writer.pointer(step.inputs[0]),
+                          "reinterpret_cast<const char*>(" + writer.pointer(weights, dtype) + ")",
+                          number(product(geometry.result)),
+                          number(geometry.columns),
+                          number(geometry.depth()),
+                          number(padded_columns(geometry, tile) * kTileDepth * bytes_of(dtype)),
+                          writer.opaque_divisor(ceil_div(geometry.columns, tile.columns)),
+                          number(std::countr_zero(static_cast<unsigned>(tile.split))),
+                          number(tile.sums_offset(geometry.depth())),
+                          writer.divisor(geometry.result[1]),
+                          writer.divisor(geometry.result[2]),
+                          writer.divisor(geometry.channels),
+                          writer.divisor(window.size[1]),
+                          number(geometry.strides[0]),
+                          axis(0),
+                          axis(1)};
   return fmt::format("  const GemmProblem<{}> problem{{\n      {}}};\n", type_name(dtype),
                      fmt::join(fields, ",\n      "));
 }
 
 Part write_kernel(const Problem& problem, const Geometry& geometry, const GemmTile& tile) {
   const Step& step = problem.step;
-  KernelWriter writer(problem, "implicit_gemm.cuh");
+  KernelWriter writer(problem, tile.persistent ? "persistent_gemm.cuh" : "implicit_gemm.cuh");
   const auto tiling_of = [&](const Operand& operand) {
     Tiling tiling = tiling_by_axis(operand.shape, geometry.channel_axis);
     tiling.lanes = kChunk;
@@ -126,19 +137,27 @@ Part write_kernel(const Problem& problem, const Geometry& geometry, const GemmTi
                     step.precision, nullptr);
   }
   declare_epilogue(writer, tiling_of(step.output));
+  std::string body = write_problem(writer, geometry, tile);
+  const Dim blocks =
+      ceil_div(product(geometry.result), Dim(tile.rows)) * ceil_div(geometry.columns, tile.columns);
+  if (tile.persistent) {
+    body += fmt::format("  persistent_gemm<{}, {}, {}, {}, Epilogue>(args, problem);\n", tile.rows,
+                        tile.columns, tile.stages, !geometry.window.is_point());
+    return writer.finish(fmt::format("persistent_gemm_{}x{}", tile.rows, tile.columns), body,
+                         {min(blocks, problem.machine.multiprocessors), tile.threads(), 1,
+                          tile.shared_bytes(geometry.depth())});
+  }
 
   const std::string shape =
       fmt::format("{}, {}, {}", type_name(step.precision), tile.rows, tile.columns);
   const std::string multiplier = tile.uses_wgmma() ? fmt::format("WarpgroupProduct<{}>", shape)
                                                    : fmt::format("WarpProduct<{}, {}, {}>", shape,
                                                                  tile.warp_rows, tile.warp_columns);
-  std::string body = write_problem(writer, geometry, tile);
+
   body +=
       fmt::format("  implicit_gemm<{}, {}, {}, {}, {}, {}, {}, Epilogue>(args, problem);\n",
                   multiplier, tile.rows, tile.columns, tile.stages, tile.pending,
                   !geometry.window.is_point(), step.prologue.empty() ? "NoPrologue" : "Prologue");
-  const Dim blocks =
-      ceil_div(product(geometry.result), Dim(tile.rows)) * ceil_div(geometry.columns, tile.columns);
   const int min_blocks = tile.pending > 0 ? 1 : 2;
   return writer.finish(fmt::format("gemm_{}x{}", tile.rows, tile.columns), body,
                        {blocks, tile.threads(), tile.split, tile.shared_bytes(geometry.depth())},
@@ -162,6 +181,18 @@ Candidates implicit_gemm_candidates(const Problem& problem) {
   for (const GemmTile& tile : tiles) {
     const Promise promise = candidates.size() < kLikelyTiles ? Promise::likely : Promise::unlikely;
     candidates.push_back({tile.name(), {write_kernel(problem, *geometry, tile)}, 0, promise});
+  }
+  if (!step.prologue.empty()) return candidates;
+  for (const GemmTile& tile : persistent_tiles(problem.machine)) {
+    const std::int64_t count = ceil_div(product(geometry->result).opt(), tile.rows) *
+                               ceil_div(geometry->columns, tile.columns);
+    const bool fills = 2 * count > problem.machine.multiprocessors &&
+                       tile.columns < 2 * geometry->columns + 32 &&
+                       (tile.columns > 32 || geometry->columns <= 32);
+    candidates.push_back({tile.name(),
+                          {write_kernel(problem, *geometry, tile)},
+                          0,
+                          fills ? Promise::likely : Promise::unlikely});
   }
   return candidates;
 }

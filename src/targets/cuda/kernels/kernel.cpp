@@ -13,13 +13,11 @@ Candidates joined(const std::vector<Candidates>& lists) {
 }
 
 Candidates conv_candidates(const Problem& problem) {
-  const Candidate direct = direct_conv_candidate(problem);
-  Candidates result = joined(
-      {implicit_gemm_candidates(problem), cudnn_candidates(problem), cublas_candidates(problem)});
-  const bool is_depthwise =
-      problem.step.inputs[1].shape[1] == 1 && direct.promise == Promise::likely;
-  result.insert(is_depthwise ? result.begin() : result.end(), direct);
-  return result;
+  return joined({implicit_gemm_candidates(problem),
+                 depthwise_candidates(problem),
+                 cudnn_candidates(problem),
+                 cublas_candidates(problem),
+                 {direct_conv_candidate(problem)}});
 }
 
 Candidates matmul_candidates(const Problem& problem) {

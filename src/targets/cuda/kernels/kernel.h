@@ -100,6 +100,7 @@ Candidate surround(std::string name, const Problem& problem, const SplitStep& sp
 
 // The sources of candidates for convolutions and matmuls.
 Candidates implicit_gemm_candidates(const Problem& problem);
+Candidates depthwise_candidates(const Problem& problem);
 Candidates cudnn_candidates(const Problem& problem);
 Candidates cublas_candidates(const Problem& problem);
 Candidate direct_conv_candidate(const Problem& problem);

@@ -26,41 +26,24 @@ std::string_view combining_function(Reduction kind) {
   return kind == Reduction::product ? "mul" : enum_name(kind);
 }
 
-Candidates reduce_candidates(const Problem& problem) {
+/// The reduced axes in memory order.
+Ints reduced_axes(const Step& step) {
+  Ints axes = step.inputs[0].order();
+  std::erase_if(axes,
+                [&](std::int64_t axis) { return !contains(step.as<ops::Reduce>()->axes, axis); });
+  return axes;
+}
+
+Part write_kernel(const Problem& problem, const Tiling& tiling, int threads, int workers) {
   const Step& step = problem.step;
   const ops::Reduce& reduce = *step.as<ops::Reduce>();
   const Operand& input = step.inputs[0];
-  Ints reduced = input.order();
-  std::erase_if(reduced, [&](std::int64_t axis) { return !contains(reduce.axes, axis); });
+  const Ints reduced = reduced_axes(step);
   const Dim terms = product(pick(input.shape, reduced));
-
   // Neighbouring threads must read neighbouring memory, be that other terms or other outputs.
-  std::vector<Operand> operands = step.epilogue.operands;
-  operands.push_back(input);
-  Tiling tiling = tiling_by_memory(step.output, operands);
   const bool workers_adjacent = tiling.column_stride(input) != 1;
-  if (!workers_adjacent) {
-    Tiling of_input = tiling;
-    of_input.shape = input.shape;
-    of_input.choose_lanes(tiling.columns(), input.dtype, problem.machine);
-    tiling.lanes = of_input.lanes;
-  }
   const Dim per_row = floor_div(tiling.columns(), Dim(tiling.lanes));
   const Dim outputs = tiling.rows() * per_row;
-
-  // More workers for each output while they have terms to share and the GPU has room.
-  const int threads =
-      outputs.opt() < problem.machine.multiprocessors && workers_adjacent ? 1024 : 256;
-  const std::int64_t enough = std::int64_t{problem.machine.multiprocessors} * 1024;
-  const std::int64_t most =
-      workers_adjacent
-          ? threads
-          : std::max<std::int64_t>(32, threads / std::max<std::int64_t>(1, outputs.opt()));
-  int workers = 1;
-  while (2 * workers <= most && 4 * workers <= terms.opt() &&
-         (outputs.opt() * workers < enough || (workers_adjacent && workers < 32))) {
-    workers *= 2;
-  }
 
   KernelWriter writer(problem, "reduce.cuh");
   declare_epilogue(writer, tiling);
@@ -87,8 +70,33 @@ Candidates reduce_candidates(const Problem& problem) {
                   reduce.kind == Reduction::mean ? " / " + count : "")};
   body += fmt::format("  reduce<Epilogue, {}, {}, {}>(\n      args, {});\n", threads / workers,
                       workers, workers_adjacent, fmt::join(arguments, ",\n      "));
-  return {{"reduce",
-           {writer.finish("reduce", body, {ceil_div(outputs, Dim(threads / workers)), threads})}}};
+  return writer.finish("reduce", body, {ceil_div(outputs, Dim(threads / workers)), threads});
+}
+
+Candidates reduce_candidates(const Problem& problem) {
+  const Step& step = problem.step;
+  const Operand& input = step.inputs[0];
+  std::vector<Operand> operands = step.epilogue.operands;
+  operands.push_back(input);
+  Tiling tiling = tiling_by_memory(step.output, operands);
+  if (tiling.column_stride(input) == 1)
+    tiling.lanes = std::min<int>(8, 16 / static_cast<int>(size_of(input.dtype)));
+  while (!tiling.columns().divisible_by(tiling.lanes)) tiling.lanes /= 2;
+
+  // The likeliest number of workers for each output is the fewest that fill the GPU.
+  const std::int64_t terms = product(pick(input.shape, reduced_axes(step))).opt();
+  const std::int64_t outputs = product(step.output.shape).opt() / tiling.lanes;
+  const std::int64_t enough = std::int64_t{problem.machine.multiprocessors} * 512;
+  Candidates candidates;
+  for (const auto& [threads, workers] :
+       {std::pair(128, 1), {128, 4}, {256, 16}, {128, 32}, {256, 128}, {1024, 256}, {1024, 1024}}) {
+    if (workers > 1 && workers > terms) break;
+    const bool is_better = outputs * workers < 4 * enough && 2 * std::int64_t{workers} <= terms;
+    candidates.insert(is_better ? candidates.begin() : candidates.end(),
+                      {fmt::format("reduce {} of {}", workers, threads),
+                       {write_kernel(problem, tiling, threads, workers)}});
+  }
+  return candidates;
 }
 
 const AtLoad kRegistration([] {

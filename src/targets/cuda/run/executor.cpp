@@ -83,6 +83,7 @@ class CudaExecutor final : public Executor {
       Frame frame = make_frame(placement, arena, bindings, ports, static_cast<CUstream>(stream));
       program_.launch(frame);
       lent_.push_back(arena);
+      for (const std::weak_ptr<void>& held : staging_) lent_.push_back(held.lock());
       lent_.insert(lent_.end(), frame.retained.begin(), frame.retained.end());
       return;
     }
@@ -93,7 +94,10 @@ class CudaExecutor final : public Executor {
 
   std::shared_ptr<void> allocate(std::int64_t bytes) override {
     const Gpu::Scope scope(gpu_);
-    return gpu_.allocate(bytes);
+    Memory memory = gpu_.allocate(bytes);
+    std::erase_if(staging_, [](const std::weak_ptr<void>& held) { return held.expired(); });
+    staging_.push_back(memory);
+    return memory;
   }
 
   void copy(const TensorView& from, const TensorView& to, void* stream) override {
@@ -167,6 +171,7 @@ class CudaExecutor final : public Executor {
   Memory arena_;
   std::int64_t capacity_ = -1;
   Recent<Bindings, Recording> recordings_{kShapesKept};
+  std::vector<std::weak_ptr<void>> staging_;       ///< What `allocate` has given out.
   std::vector<std::shared_ptr<const void>> lent_;  ///< To graphs of the caller's.
 };
 
