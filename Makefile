@@ -11,7 +11,7 @@ LINT_PACKAGES := clang-format clang-tidy
 CXX_FILES = $(shell find include src python/binding tests/cpp examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh')
 
-.PHONY: demo test lint format bench-gpu bench-cpu build packages clean
+.PHONY: demo test test-opinfo lint format bench-gpu bench-cpu build packages clean
 
 demo: TARGETS = _native
 demo: build
@@ -20,6 +20,10 @@ demo: build
 test: build
 	OMP_WAIT_POLICY=passive $(BUILD)/bin/tensorkiln_tests --gtest_brief=1
 	TENSORKILN_BUILD="$(abspath $(BUILD))" $(PYTHON) -m pytest -q
+
+test-opinfo: TARGETS = _native
+test-opinfo: build
+	$(PYTHON) tests/python/opinfo.py --jobs $(JOBS) $(ARGS)
 
 lint: build
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -155,7 +155,14 @@ Registry<Converter>& converters() {
 }
 
 void define(std::initializer_list<const char*> names, const Converter& converter) {
-  for (const char* name : names) converters().add(std::string("aten::") + name, converter);
+  // PyTorch asks little of the operands of an empty result, not even the usual rank.
+  const Converter unless_empty = [converter](Builder& b, Call& call) {
+    const auto has_elements = [](const Type& type) { return type.elements() != 0; };
+    if (call.results().empty() || any_of(call.results(), has_elements)) return converter(b, call);
+    for (const std::string& name : call.unread()) call.ignore({name});
+    return map(call.results(), [&](const Type& type) { return b.full(type.shape, 0, type.dtype); });
+  };
+  for (const char* name : names) converters().add(std::string("aten::") + name, unless_empty);
 }
 
 void define(std::initializer_list<const char*> names,

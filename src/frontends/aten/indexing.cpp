@@ -22,10 +22,7 @@ Value gather(Builder& b, Call& call) {
   const Value x = call.with_axes("self");
   const std::int64_t axis = b.wrap_axis(x, call.integer("dim"));
   const Value indices = call.with_axes("index");
-  const Type& result = call.result();
-  // PyTorch asks nothing of the rank or the type of no indices.
-  if (result.elements() == 0) return b.full(result.shape, 0, result.dtype);
-  return b.reshape(take_along(b, x, axis, indices, Negative::is_error), result.shape);
+  return b.reshape(take_along(b, x, axis, indices, Negative::is_error), call.result().shape);
 }
 
 Value flattened(Builder& b, Value x) { return b.reshape(x, {b.type(x).elements()}); }
