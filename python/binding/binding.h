@@ -13,6 +13,7 @@ namespace nb = nanobind;
 TensorView view_of(nb::handle tensor);
 
 void bind_importer(nb::module_& module);
+void bind_converters(nb::module_& module);
 void bind_compiler(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_execution(nb::module_& module);

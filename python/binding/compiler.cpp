@@ -41,8 +41,8 @@ Options make_options(const std::string& target, int device, const std::string& t
 Model compile_import(frontends::aten::Importer& importer, const Options& base,
                      const std::optional<std::string>& precision, bool strict_nan,
                      const std::map<std::string, std::string>& metadata,
-                     const std::string& call_structure) {
-  CompileOptions options{base, std::nullopt, strict_nan, metadata, call_structure};
+                     const std::string& call_structure, bool plan_only) {
+  CompileOptions options{base, std::nullopt, strict_nan, metadata, call_structure, plan_only};
   if (precision) options.precision = parse_enum<Precision>(*precision, "precision");
   return {compile(importer.finish(), options)};
 }
@@ -59,7 +59,7 @@ void bind_compiler(nb::module_& module) {
 
   module.def("compile", compile_import, nb::arg("importer"), nb::arg("options"),
              nb::arg("precision").none(), nb::arg("strict_nan"), nb::arg("metadata"),
-             nb::arg("call_structure"), unlocked);
+             nb::arg("call_structure"), nb::arg("plan_only") = false, unlocked);
   module.def(
       "load",
       [](const std::string& path, const Options& options) { return Model{load(path, options)}; },

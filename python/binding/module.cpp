@@ -40,6 +40,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   module.attr("version") = TENSORKILN_VERSION;
   bind_importer(module);
+  bind_converters(module);
   bind_model(module);
   bind_compiler(module);
   bind_execution(module);

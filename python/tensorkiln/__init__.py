@@ -1,10 +1,12 @@
 """TensorKiln turns a trained model into a fast inference engine."""
 
-from tensorkiln import _native
-from tensorkiln._api import compile, load
+from tensorkiln import _native, _registration
+from tensorkiln._api import compile, inspect, load
 from tensorkiln._benchmark import Benchmark, benchmark
+from tensorkiln._converters import Operator, converter, operators
 from tensorkiln._engine import Engine, TensorInfo
 from tensorkiln._errors import (
+    Decline,
     DeviceError,
     Error,
     FormatError,
@@ -20,6 +22,7 @@ __version__: str = _native.version
 
 __all__ = [
     "Benchmark",
+    "Decline",
     "DeviceError",
     "Dim",
     "Engine",
@@ -27,6 +30,7 @@ __all__ = [
     "FormatError",
     "InputError",
     "InternalError",
+    "Operator",
     "Output",
     "Partition",
     "Plan",
@@ -34,5 +38,10 @@ __all__ = [
     "UnsupportedError",
     "benchmark",
     "compile",
+    "converter",
+    "inspect",
     "load",
+    "operators",
 ]
+
+_registration.offer_backend()

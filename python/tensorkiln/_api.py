@@ -1,15 +1,25 @@
-"""The two ways to get an engine."""
+"""The ways to get an engine or its plan."""
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorkiln import _native
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln._log import Log
-from tensorkiln._options import FilePath, expect_choice, make_options, path_text
+from tensorkiln._options import (
+    FilePath,
+    expect_precision,
+    find_cuda_libraries,
+    make_options,
+    path_text,
+)
+from tensorkiln._plan import Plan
 from tensorkiln._shapes import Shapes
+
+if TYPE_CHECKING:
+    from tensorkiln._torch.source import Source
 
 
 def compile(
@@ -54,17 +64,10 @@ def compile(
         log_level: "error", "warning", "info", "verbose" (the trace) or "debug".
     """
     log = Log(log_level)
-    if precision is not None:
-        expect_choice("precision", precision, "fp32", "tf32", "fp16", "bf16")
     strings = _checked_metadata(metadata)
-    _require_torch()
-    from tensorkiln._torch import check_engine, import_source, open_source
+    source, target, device = _open(model, inputs, kwargs, target, device, precision)
+    from tensorkiln._torch import check_engine, import_source
 
-    source = open_source(model, inputs, kwargs)
-    gpu = source.gpu()
-    if target == "auto" and not source.is_bare_file:
-        target = "cpu" if gpu is None else "cuda"
-    device = gpu if device is None else device
     options = make_options(
         target=target,
         device=device,
@@ -83,6 +86,39 @@ def compile(
     if check and not _native.target_obstacle(compiled.target(), device or 0):
         check_engine(engine, source, imported.ranges, precision, log)
     return engine
+
+
+def inspect(
+    model: object,
+    inputs: object = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    target: str = "auto",
+    device: int | None = None,
+    precision: str | None = None,
+    shapes: Shapes | None = None,
+    fallback: bool = True,
+    strict_nan: bool = False,
+    log_level: str | None = None,
+) -> Plan:
+    """The plan that `compile` would make with these arguments. It needs no device."""
+    log = Log(log_level)
+    source, target, device = _open(model, inputs, kwargs, target, device, precision)
+    from tensorkiln._torch import import_source
+
+    options = make_options(
+        target=target,
+        device=device,
+        tune="none",
+        threads=None,
+        workspace=None,
+        cache_dir=None,
+        log=log,
+    )
+    importer = import_source(source, shapes, target, log).importer
+    return Plan(
+        _native.compile(importer, options, precision, bool(strict_nan), {}, "", plan_only=True)
+    )
 
 
 def load(
@@ -111,6 +147,30 @@ def load(
         log=Log(log_level),
     )
     return Engine(_native.load(path_text("path", path), options))
+
+
+def _open(
+    model: object,
+    inputs: object,
+    kwargs: Mapping[str, Any] | None,
+    target: str,
+    device: int | None,
+    precision: str | None,
+) -> tuple["Source", str, int | None]:
+    """The model with its examples, and the target and the device that they imply."""
+    expect_precision(precision)
+    _require_torch()
+    from tensorkiln._torch import open_source
+
+    source = open_source(model, inputs, kwargs)
+    gpu = source.gpu()
+    device = gpu if device is None else device
+    if target == "auto" and source.is_bare_file:
+        find_cuda_libraries()
+        target = "cpu" if _native.target_obstacle("cuda") else "cuda"
+    elif target == "auto":
+        target = "cpu" if gpu is None else "cuda"
+    return source, target, device
 
 
 def _checked_metadata(metadata: object) -> dict[str, str]:

@@ -25,5 +25,9 @@ class InternalError(Error):
     """A bug in TensorKiln."""
 
 
-for _error in (Error, *Error.__subclasses__()):
+class Decline(Exception):
+    """Raised by a converter, with the reason, for a call that it does not take."""
+
+
+for _error in (Error, Decline, *Error.__subclasses__()):
     _error.__module__ = "tensorkiln"

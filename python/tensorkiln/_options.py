@@ -25,6 +25,11 @@ def expect_choice(name: str, value: object, *choices: str) -> None:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
 
 
+def expect_precision(precision: str | None) -> None:
+    if precision is not None:
+        expect_choice("precision", precision, "fp32", "tf32", "fp16", "bf16")
+
+
 def _count(name: str, value: Any, limit: int) -> int:
     if not hasattr(value, "__index__") or not 0 <= operator.index(value) < limit:
         raise InputError(f"{name} must be an integer from 0 to {limit - 1}; got {value!r}")

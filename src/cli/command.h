@@ -38,5 +38,6 @@ Report run(const Arguments& arguments);
 Report bench(const Arguments& arguments);
 Report inspect(const Arguments& arguments);
 Report tune(const Arguments& arguments);
+Report list_operators(const Arguments& arguments);
 
 }  // namespace tensorkiln::cli

@@ -40,12 +40,17 @@ class CommandLine {
 
     add_command("tune", "Choose the fastest kernels here, and save the choices", tune)
         .add_option("-o,--output", arguments_.output, "Write to this file, not the engine's own");
+
+    CLI::App& listing = add_bare_command("ops", "List the supported operators", list_operators);
+    listing.add_option("--target", arguments_.options.target, "Only those that this target takes")
+        ->check(CLI::IsMember({"cpu", "cuda"}));
   }
 
   int execute(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
-      if (command_ == nullptr) throw CLI::RequiredError("A command (run, bench, inspect or tune)");
+      if (command_ == nullptr)
+        throw CLI::RequiredError("A command (run, bench, inspect, tune or ops)");
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kSuccess : kBadUsage;
     }
@@ -76,9 +81,17 @@ class CommandLine {
         ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
   }
 
-  CLI::App& add_command(const std::string& name, const std::string& help, Command command) {
+  CLI::App& add_bare_command(const std::string& name, const std::string& help, Command command) {
     CLI::App& app = *app_.add_subcommand(name, help);
     app.callback([this, command] { command_ = command; });
+    app.add_flag_callback(
+        "--json", [this] { json_ = true; }, "Print the result as JSON");
+    return app;
+  }
+
+  /// A command that works on an engine file.
+  CLI::App& add_command(const std::string& name, const std::string& help, Command command) {
+    CLI::App& app = add_bare_command(name, help, command);
     Options& options = arguments_.options;
     app.add_option("engine", arguments_.engine, "The engine file")->required();
     app.add_option("--target", options.target, "By default the one that the engine was built for")
@@ -94,8 +107,6 @@ class CommandLine {
     app.add_flag_function(
         "-v,--verbose", [this](std::int64_t count) { verbosity_ = count; },
         "Log more: -v is info, -vv verbose and -vvv debug");
-    app.add_flag_callback(
-        "--json", [this] { json_ = true; }, "Print the result as JSON");
     return app;
   }
 

@@ -30,13 +30,15 @@ std::optional<DType> storage_precision(std::optional<Precision> precision) {
 }
 
 std::shared_ptr<const CompiledModel> prepare(EngineData data, const Target& target,
-                                             const Options& options) {
+                                             const Options& options, bool plan_only = false) {
   const Log log(options);
   Graph graph = target.lower(data.graph, data.numerics, log);
   Plan plan = make_plan(graph, target.abilities(), log);
   auto model = std::make_shared<const CompiledModel>(std::move(data), std::move(graph),
                                                      std::move(plan), target, options);
-  if (options.tune != Tune::none || target.obstacle(options).empty()) model->program();
+  if (!plan_only && (options.tune != Tune::none || target.obstacle(options).empty())) {
+    model->program();
+  }
   log(LogLevel::info, "Planned {} kernels for {}", model->plan().steps.size(),
       to_string(model->device()));
   return model;
@@ -70,7 +72,7 @@ std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& 
   EngineData data{optimize(std::move(graph), storage_precision(options.precision), log), name,
                   Numerics{options.precision == Precision::tf32, options.strict_nan},
                   options.metadata, options.call_structure};
-  auto model = prepare(std::move(data), target, options);
+  auto model = prepare(std::move(data), target, options, options.plan_only);
   if (log.shows(LogLevel::verbose)) report_fates(*model, log);
   return model;
 }

@@ -15,6 +15,7 @@ struct CompileOptions : Options {
   bool strict_nan = false;
   std::map<std::string, std::string> metadata;
   std::string call_structure;
+  bool plan_only = false;  ///< Builds no kernels until something needs them.
 };
 
 /// Optimises, plans and builds an imported graph. The target "auto" is the GPU if there is one.

@@ -9,13 +9,15 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 from torch.fx import Node
 
-from tensorkiln._errors import UnsupportedError
+from tensorkiln._converters import describe_absence, users_converter
+from tensorkiln._errors import Decline, UnsupportedError
 from tensorkiln._native import Importer, Value
 from tensorkiln._torch.lowering import pure_key
 from tensorkiln._torch.nodes import input_nodes, is_step, live_nodes, named_arguments, value_of
 from tensorkiln._torch.origins import Origin, origin_of
 from tensorkiln._torch.sizes import Sizes
 from tensorkiln._torch.source import Capture
+from tensorkiln._torch.user_converters import call_converter
 
 
 class Failures:
@@ -105,8 +107,8 @@ class Conversion:
                 self._failures.add(node, f"{key} has no converter")
             return
         try:
-            if not self._importer.has_converter(key):
-                self._failures.add(node, f"{key} has no converter")
+            if not has_converter(self._importer, key):
+                self._failures.add(node, describe_absence(key))
             else:
                 self._keep(node, self._convert(node, key))
                 return
@@ -119,6 +121,12 @@ class Conversion:
     def _convert(self, node: Node, key: str) -> list[Value]:
         arguments = {name: self._argument(value) for name, value in named_arguments(node).items()}
         results = [self._sizes.type(result) for result in _results(node)]
+        if (converter := users_converter(self._importer, key)) is not None:
+            try:
+                return call_converter(converter, self._importer, node, arguments, results)
+            except Decline as reason:
+                if not self._importer.has_converter(key):
+                    raise UnsupportedError(f"its converter declined: {reason}") from reason
         return self._importer.convert(key, arguments, results, origin_of(node))
 
     def _keep(self, node: Node, values: list[Value]) -> None:
@@ -181,6 +189,10 @@ class Conversion:
         for name, node, overwrites in outputs:
             if node in self._values:
                 self._importer.add_output(name, self._values[node], overwrites)
+
+
+def has_converter(importer: Importer, key: str) -> bool:
+    return importer.has_converter(key) or users_converter(importer, key) is not None
 
 
 def describe_write(weight: str, capture: Capture) -> str:

@@ -14,12 +14,14 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from tensorkiln._errors import Error, InputError, UnsupportedError
 from tensorkiln._shapes import Axis, Ranges, Shapes
 from tensorkiln._signature import Signature
-from tensorkiln._torch.origins import Place, origin_of
+from tensorkiln._torch.origins import TRACED_PLACE, Place, origin_of
 from tensorkiln._torch.ranges import export_for_ranges
 from tensorkiln._torch.recorder import Recorder
 from tensorkiln._torch.recurrent import true_lstm_states
 from tensorkiln._torch.source import Capture, Source, quietly
 from tensorkiln._torch.state import path_of, state_restored
+
+_WAY_OUT = """\n  torch.compile(model, backend="tensorkiln") compiles the parts around it."""
 
 
 class _Root(torch.nn.Module):
@@ -137,9 +139,12 @@ def _attribute(root: object, node: Node) -> object:
 def _explain(error: Exception, caller: Place) -> Error:
     """Tells a fault in the model or its examples from a limit of export."""
     reason = str(error).strip().partition("\n")[0]
-    place = Place.of_failure(error.__traceback__) or caller
+    place = Place.of_failure(error.__traceback__) or TRACED_PLACE.get() or caller
     if "DataDependent" in type(error).__name__:
-        return UnsupportedError(f"a branch or a size depends on a tensor's values, at {place}")
+        return UnsupportedError(
+            f"a branch or a size depends on a tensor's values, at {place}"
+            + _WAY_OUT * (TRACED_PLACE.get() is None)
+        )
     codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
     is_limit = (
         Recorder.record.__code__ not in codes

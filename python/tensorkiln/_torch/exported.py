@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,8 @@ from tensorkiln._errors import FormatError, InputError, UnsupportedError
 from tensorkiln._shapes import Dim, Ranges, Shapes, parse_shapes
 from tensorkiln._structure import is_same_leaf, leaf_tree
 from tensorkiln._torch.nodes import input_nodes, is_step, value_of
-from tensorkiln._torch.origins import Origin, Place, is_users, label
+from tensorkiln._torch.origins import Origin, Place, label
 from tensorkiln._torch.source import Capture, Source, quietly
-
-_FRAME = re.compile(r'File "(.+)", line (\d+), in (\S+)(?:\n +(?!File ")(\S.*))?')
 
 
 def read_program(path: str) -> ExportedProgram:
@@ -170,11 +167,5 @@ def _check_examples(own: object, given: object) -> None:
 
 
 def _origin(node: Node) -> Origin:
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    frames = [frame for frame in frames if is_users(frame[0])] or frames
-    place = Place()
-    if frames:
-        file, line, function, source = frames[-1]
-        place = Place(file, int(line), function, source.strip())
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    return Origin(str(node.target), paths[-1] if paths else "", place)
+    return Origin(str(node.target), paths[-1] if paths else "", Place.of_node(node))

@@ -1,9 +1,11 @@
 """The user's calls, and how a node of the graph refers to the one that it came from."""
 
+import contextvars
 import dataclasses
 import inspect
 import linecache
 import os
+import re
 import traceback
 from types import TracebackType
 
@@ -13,6 +15,7 @@ from torch.fx import Node
 import tensorkiln
 
 _INTERNAL = tuple(os.path.dirname(str(each.__file__)) + os.sep for each in (torch, tensorkiln))
+_FRAME = re.compile(r'File "(.+)", line (\d+), in (\S+)(?:\n +(?!File ")(\S.*))?')
 _LABEL = "tensorkiln_origin"
 
 
@@ -40,6 +43,16 @@ class Place:
         return cls()
 
     @classmethod
+    def of_node(cls, node: Node) -> "Place":
+        """The user's innermost line among those that PyTorch stored with a node."""
+        frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+        frames = [frame for frame in frames if is_users(frame[0])] or frames
+        if not frames:
+            return cls()
+        file, line, function, source = frames[-1]
+        return cls(file, int(line), function, source.strip())
+
+    @classmethod
     def of_failure(cls, trace: TracebackType | None) -> "Place | None":
         """The user's innermost line in a traceback."""
         for frame in reversed(traceback.extract_tb(trace)):
@@ -56,6 +69,10 @@ class Place:
         return f"{self.file}:{self.line}, in {self.function}" + f": {self.source}" * bool(
             self.source
         )
+
+
+#: The user's line, while a graph that was traced from it is run in place of their code.
+TRACED_PLACE = contextvars.ContextVar[Place | None]("traced_place", default=None)
 
 
 @dataclasses.dataclass(frozen=True)

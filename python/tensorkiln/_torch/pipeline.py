@@ -13,7 +13,7 @@ from tensorkiln._log import Log
 from tensorkiln._native import Importer
 from tensorkiln._shapes import Ranges, Shapes
 from tensorkiln._signature import Signature, example_arguments
-from tensorkiln._torch.conversion import Conversion, Failures, describe_write
+from tensorkiln._torch.conversion import Conversion, Failures, describe_write, has_converter
 from tensorkiln._torch.eager import EagerSource
 from tensorkiln._torch.exported import ExportedSource, read_program
 from tensorkiln._torch.lowering import lower, stride_sensitive_inputs, weight_writes
@@ -69,7 +69,7 @@ def _convert(
     for node, weight in writes:
         failures.add(node, describe_write(weight, capture))
     try:
-        program = lower(capture.program, importer.has_converter)
+        program = lower(capture.program, lambda key: has_converter(importer, key))
     except Exception as error:
         if writes:
             return

@@ -14,7 +14,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.overrides import TorchFunctionMode
 
-from tensorkiln._torch.origins import Origin, Place, is_users, label
+from tensorkiln._torch.origins import TRACED_PLACE, Origin, Place, is_users, label
 from tensorkiln._torch.spelling import function_name, module_name, operator_name
 
 _DROPOUTS = {
@@ -115,7 +115,7 @@ class Recorder(TorchFunctionMode):
         place = (
             Place.at(user.f_code.co_filename, user.f_lineno, user.f_code.co_name)
             if user
-            else self._caller
+            else TRACED_PLACE.get() or self._caller
         )
         self.origins.append(Origin(name, path, place))
 

@@ -31,13 +31,18 @@ Values Importer::convert(const std::string& key, Arguments arguments, const Type
                          int origin) {
   const std::optional<Converter> converter = converters().find(key, environment_);
   TK_SUPPORTED(converter, "there is no converter");
+  return apply(*converter, std::move(arguments), results, origin);
+}
+
+Values Importer::apply(const Converter& converter, Arguments arguments, const Types& results,
+                       int origin) {
   const DType dtype = results.empty() ? DType::float32 : results[0].dtype;
   builder_.provenance = {origin, is_half(dtype) ? dtype : DType::float32};
 
   Call call(builder_, std::move(arguments), results);
   Values values;
   try {
-    values = (*converter)(builder_, call);
+    values = converter(builder_, call);
   } catch (const InputError& error) {
     // PyTorch took these operands, so a primitive that refuses them is our limit.
     throw UnsupportedError(error.what());

@@ -11,6 +11,7 @@ class Importer {
   Importer(const Importer&) = delete;
   Importer& operator=(const Importer&) = delete;
 
+  const Environment& environment() const { return environment_; }
   /// `key` is such as "aten::add.Tensor" or "aten::relu.default".
   bool has_converter(const std::string& key) const;
 
@@ -24,6 +25,8 @@ class Importer {
   /// Converts one node, and checks its results against the types that PyTorch gives them. There may
   /// be fewer; see Converter. Throws UnsupportedError with the reason.
   Values convert(const std::string& key, Arguments arguments, const Types& results, int origin);
+  /// The same, with a converter that the caller has chosen.
+  Values apply(const Converter& converter, Arguments arguments, const Types& results, int origin);
   /// Stands in for the result of a node that failed, so that later failures are found too.
   Value placeholder(Type type);
 
