@@ -4,6 +4,7 @@ The stack traces of `torch.export` keep only frames named `forward`, so they wou
 function. A function mode sees every call with the whole stack.
 """
 
+import contextlib
 import inspect
 import threading
 from collections.abc import Callable, Iterator
@@ -38,6 +39,7 @@ class Recorder(TorchFunctionMode):
         self._open_layer: FrameType | None = None
         # The place of calls with no frame of the user's in the model, as in a bare Sequential.
         self._caller = caller
+        self._in_one_call = False
         #: For each `x.data = y`, which is not carried out: `x`, and a copy of `y`.
         self.rebindings: list[tuple[torch.Tensor, torch.Tensor]] = []
 
@@ -49,6 +51,19 @@ class Recorder(TorchFunctionMode):
         finally:
             hook.remove()
             self._open_layer = None
+
+    @contextlib.contextmanager
+    def as_one_call(self, name: str) -> Iterator[None]:
+        """What runs inside is recorded as one call of that name."""
+        frames = list(_callers())
+        user = next((frame for frame in frames if is_users(frame.f_code.co_filename)), None)
+        modules = (module for module in map(_running_module, frames) if module is not None)
+        self._add(name, next(modules, None), user)
+        self._open_layer, self._in_one_call = None, True
+        try:
+            yield
+        finally:
+            self._in_one_call = False
 
     def __torch_function__(
         self,
@@ -80,7 +95,8 @@ class Recorder(TorchFunctionMode):
             for node in added
         )
         if computes or isinstance(result, torch.Tensor):
-            self._note_call(func, args)
+            if not self._in_one_call:
+                self._note_call(func, args)
             for node in added:
                 label(node, len(self.origins) - 1)
         return result

@@ -48,7 +48,7 @@ def ranges_for(
 
 
 def _pairs(example: Any, nested: Any, name: str) -> Iterator[tuple[torch.Tensor, Any]]:
-    """Each of the example's tensors, in the engine's order, with what is at its place in `nested`."""
+    """The example's tensors, in the engine's order, each with what is at its place in `nested`."""
     if isinstance(example, torch.Tensor):
         yield example, nested
         return

@@ -10,12 +10,44 @@ import torch
 from tensorkiln._api import compile
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln.torch2trt import trt
+from tensorkiln.torch2trt.context import CONVERTERS, ConversionContext, tensorrt_converter
 from tensorkiln.torch2trt.dataset import Dataset, EmptyDatasetError, ListDataset
+from tensorkiln.torch2trt.helpers import (
+    add_missing_trt_tensors,
+    add_trt_constant,
+    broadcast_trt_tensors,
+    get_arg,
+    torch_dim_resolve_negative,
+    torch_dim_to_trt_axes,
+    torch_dtype_from_trt,
+    torch_dtype_to_trt,
+    trt_,
+)
 from tensorkiln.torch2trt.shapes import ranges_for
 from tensorkiln.torch2trt.trt_module import TRTModule
 from tensorkiln.torch2trt.version_utils import torch_version, trt_version
 
-__all__ = ["TRTModule", "np", "torch", "torch2trt", "torch_version", "trt", "trt_version"]
+__all__ = [
+    "CONVERTERS",
+    "ConversionContext",
+    "TRTModule",
+    "add_missing_trt_tensors",
+    "add_trt_constant",
+    "broadcast_trt_tensors",
+    "get_arg",
+    "np",
+    "tensorrt_converter",
+    "torch",
+    "torch2trt",
+    "torch_dim_resolve_negative",
+    "torch_dim_to_trt_axes",
+    "torch_dtype_from_trt",
+    "torch_dtype_to_trt",
+    "torch_version",
+    "trt",
+    "trt_",
+    "trt_version",
+]
 
 # By TensorRT's severity. Its default, ERROR, must not hide that an engine disagrees with its model.
 _LOG_LEVELS = {0: "error", 1: None, 2: "warning", 3: "info", 4: "verbose"}
@@ -48,6 +80,7 @@ def torch2trt(
     **kwargs: Any,
 ) -> TRTModule:
     """Compiles the module for the device of its inputs. See docs/torch2trt.md for each argument."""
+    arguments = {name: value for name, value in locals().items() if name != "kwargs"} | kwargs
     if int8_mode:
         raise UnsupportedError("int8_mode is not supported; use fp16_mode=True")
     placements = [default_device_type, *(device_types or {}).values()]
@@ -61,14 +94,15 @@ def torch2trt(
         warnings.warn("use_onnx has no effect: the module is compiled directly", stacklevel=2)
 
     dataset = _as_dataset(inputs)
-    engine = compile(
-        module,
-        tuple(dataset[0]),
-        precision="fp16" if fp16_mode else None,
-        shapes=ranges_for(dataset, min_shapes, max_shapes, opt_shapes, max_batch_size),
-        workspace=max_workspace_size,
-        log_level=_LOG_LEVELS[_number("log_level", log_level, trt.Logger.Severity)],
-    )
+    with ConversionContext(module, arguments).converting(dataset[0]):
+        engine = compile(
+            module,
+            tuple(dataset[0]),
+            precision="fp16" if fp16_mode else None,
+            shapes=ranges_for(dataset, min_shapes, max_shapes, opt_shapes, max_batch_size),
+            workspace=max_workspace_size,
+            log_level=_LOG_LEVELS[_number("log_level", log_level, trt.Logger.Severity)],
+        )
     converted = TRTModule(engine, input_names, output_names)
     if keep_network:
         converted.network = engine.plan  # type: ignore[assignment]
