@@ -1,5 +1,7 @@
 #include "ops/lines.h"
 
+#include <cmath>
+
 #include "ir/elements.h"
 #include "ops/movement.h"
 
@@ -53,7 +55,7 @@ Type Sort::infer(const Types& inputs) const {
 
 Tensor Sort::evaluate(const Tensors& inputs) const {
   return with_carrier(inputs[0].dtype, [&]<class T>(T) {
-    const auto less = [](T a, T b) { return a < b || (a == a && b != b); };
+    const auto less = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
     const auto sort = [&](const T* keys, std::int64_t* places, std::int64_t length) {
       std::iota(places, places + length, 0);
       std::stable_sort(places, places + length, [&](std::int64_t a, std::int64_t b) {

@@ -1,5 +1,7 @@
 #include "ops/scatter.h"
 
+#include <cmath>
+
 #include "ir/elements.h"
 
 namespace tensorkiln::ops {
@@ -13,8 +15,8 @@ T updated(Update update, T old, T value) {
   switch (update) {
     case Update::add: return static_cast<Wrapping>(old) + value;
     case Update::mul: return static_cast<Wrapping>(old) * value;
-    case Update::min: return old < value || old != old ? old : value;
-    case Update::max: return old > value || old != old ? old : value;
+    case Update::min: return old < value || std::isnan(old) ? old : value;
+    case Update::max: return old > value || std::isnan(old) ? old : value;
     default: return value;
   }
 }

@@ -156,6 +156,8 @@ row("mm bmm", lambda x, y: (torch.mm(x[0], y[1]), torch.bmm(x, y)), f(2, 3, 5), 
 row("addmm", lambda c, x, y: (torch.addmm(c, x, y), torch.addmm(c, x, y, beta=0.5, alpha=-2)), f(4), f(4, 3), f(3, 4))
 row("addmm", lambda c, x, y: torch.addmm(c, x, y, beta=0), special(), f(4, 3), f(3, 9), name="beta-0")
 row("baddbmm", lambda c, x, y: torch.baddbmm(c, x, y, alpha=3), f(3, 1), f(2, 3, 5), f(2, 5, 4))
+row("einsum", lambda x, y: [torch.einsum(e, x, y) for e in ("bij,bkj->bik", "bij,ckj->kcbi", "...ij, ...jk", "bij,bij->", "bij,ckl->li", "bii,bjA")], f(4, 4, 4), f(4, 4, 4))
+row("einsum", lambda x, y, v: (torch.einsum("...ii->...i", x), torch.einsum("bij,bjk,k->ib", x, y, v), torch.einsum("i...j,...j->...i", x, y[0]), torch.einsum("bij,bjk", x[:1], y[:, :1]), torch.einsum("i,->i", v, v[0])), f(2, 3, 3), f(2, 3, 3), f(3), name="diagonals-and-broadcasts")
 
 # Norms
 layer("batch_norm", lambda: randomized(nn.BatchNorm2d(4, eps=0.1)), f(4, 4, 4, 4))
@@ -290,7 +292,6 @@ row("cumsum", lambda p, n, x: (p.cumsum(1), n.cumsum(0, dtype=torch.int8), n.cum
 row("sort argsort", lambda x: (x.sort(stable=True), x.sort(dim=0, descending=True, stable=True), x.argsort(dim=1, descending=True, stable=True), x[0, 0].sort()), special(20))
 row("sort", lambda n: (n.sort(stable=True), n[:, :200].argsort(dim=-1, descending=True, stable=True) + 1, (n[0, :300] > 0).sort(stable=True)), i(3, 1025), name="long-with-ties")
 row("topk", lambda x: (x.topk(5), x.topk(2, 0, largest=False), x.topk(0)), lambda: shuffled(3000)().view(3, 1000).float())
-row("bmm", lambda x, y: (torch.einsum("bij,bkj->bik", x, y), torch.einsum("...ii->...i", x), torch.einsum("bij,bjk,ckl", x, y, x), torch.einsum("bii", x)), f(2, 4, 4), f(2, 4, 4), name="einsum")
 
 # Writes in place
 row("slice_scatter copy", assign((slice(None), slice(1, 3))), f(3, 5), f(2))
@@ -308,6 +309,7 @@ row("full full_like new_full scalar_tensor", lambda x: (x + torch.full((3,), 2.5
 row("ones ones_like new_ones", lambda x: (x + torch.ones(3), torch.ones_like(x, dtype=torch.bool), x.new_ones(())), f(2, 3))
 row("zeros zeros_like new_zeros", lambda x: (x + torch.zeros(4, 1, 1), torch.zeros_like(x), x.new_zeros(2, 0)), f(2, 3))
 row("empty empty_like new_empty", lambda x: (torch.empty(2, 3).copy_(x), torch.empty_like(x).fill_(2), x.new_empty(3).copy_(x[0])), f(2, 3))
+row("linspace", lambda x: (x + torch.linspace(-1, 2, 3), torch.linspace(4.3, 1, 50, dtype=torch.int64), torch.linspace(2, 5, 1), torch.linspace(x[0], 7, 6)), f(3))
 row("arange", lambda x: (x + torch.arange(3), torch.arange(2, 11, 4), torch.arange(1, 0, -0.3)), f(3))
 # fmt: on
 

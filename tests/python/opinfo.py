@@ -41,7 +41,11 @@ class Sample:
         given = iter(tensors)
         leaves = [next(given) if isinstance(x, torch.Tensor) else x for x in self.leaves]
         args, kwargs = tree_unflatten(leaves, self.tree)
-        return tree_leaves(self.op(*args, **kwargs))
+        results = tree_leaves(self.op(*args, **kwargs))
+        if self.op.name == "topk":
+            # Which of equal elements are taken is unspecified, so compare what the places hold.
+            results[1] = args[0].gather(args[2] if len(args) > 2 else -1, results[1])
+        return results
 
     def has_answer(self):
         if any(tensor.layout != torch.strided for tensor in self.tensors):

@@ -103,8 +103,8 @@ def _sides(fork: Node) -> set[int]:
 
 def _storages(value: object) -> set[int]:
     """The identities of the memory behind fake tensors. Views share their base's."""
-    leaves = pytree.tree_leaves(value)
-    return {leaf.untyped_storage()._cdata for leaf in leaves if isinstance(leaf, torch.Tensor)}
+    tensors = [leaf for leaf in pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+    return {each.untyped_storage()._cdata for each in tensors if each.layout == torch.strided}
 
 
 def _changes_elements(node: Node) -> bool:

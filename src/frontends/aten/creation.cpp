@@ -34,6 +34,22 @@ Value arange(Builder& b, Call& call) {
   return b.cast(numbers, result.dtype);
 }
 
+/// Each half is counted from its own end, so that both ends are exact.
+Value linspace(Builder& b, Call& call) {
+  ignore_placement(call);
+  const DType dtype = call.result().dtype;
+  const Value start = b.cast(call.operand("start", dtype), DType::float64);
+  const Value end = b.cast(call.operand("end", dtype), DType::float64);
+  const Dim count = call.size("steps");
+  const auto real = [&](const Dim& size) { return b.cast(size_value(b, size), DType::float64); };
+  const Value gaps = real(max(count - 1, 1));
+  const Value step = b.div(b.sub(end, start), gaps);
+  const Value places = b.cast(counting(b, count), DType::float64);
+  const Value early = b.less(places, real(max(floor_div(count, Dim(2)), 1)));
+  const Value from_start = b.add(start, b.mul(step, places));
+  return b.cast(b.select(early, from_start, b.sub(end, b.mul(step, b.sub(gaps, places)))), dtype);
+}
+
 const AtLoad kConverters([] {
   define({"full", "full_like", "new_full"}, filled_from("fill_value"));
   define({"fill"}, filled_from("value"));
@@ -43,6 +59,7 @@ const AtLoad kConverters([] {
   // Zeros are as good as any contents for memory that is said to be uninitialised.
   define({"zeros", "zeros_like", "new_zeros", "empty", "empty_like", "new_empty"}, filled_with(0));
   define({"arange"}, arange);
+  define({"linspace"}, linspace);
 });
 
 }  // namespace

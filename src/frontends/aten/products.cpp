@@ -1,4 +1,5 @@
 #include "frontends/aten/call.h"
+#include "frontends/common/einsum.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
@@ -32,7 +33,15 @@ Value linear(Builder& b, Call& call) {
   return call.has("bias") ? b.add(products, call.operand("bias")) : products;
 }
 
+Value contraction(Builder& b, Call& call) {
+  call.ignore({"path"});  // It only suggests an order for the products.
+  const DType dtype = compute_type(call.result().dtype);
+  const Values operands = map(call.tensors("tensors"), [&](Value x) { return b.cast(x, dtype); });
+  return einsum(b, call.text("equation"), operands);
+}
+
 const AtLoad kConverters([] {
+  define({"einsum"}, contraction);
   define({"linear"}, linear);
   define({"matmul"}, product_of("self", "other"));
   define({"mm", "bmm"}, product_of("self", "mat2"));
