@@ -9,7 +9,9 @@
 
 #include "binding.h"
 #include "frontends/aten/importer.h"
+#include "ops/composite.h"
 #include "ops/conv.h"
+#include "ops/gather.h"
 
 namespace tensorkiln::python {
 namespace {
@@ -87,6 +89,12 @@ void bind_builder(nb::module_& module) {
       .def("softmax", frontends::softmax)
       .def("log_softmax", frontends::log_softmax)
       .def("standardize", frontends::standardize)
+      .def("gather",
+           [](Builder& b, Value x, Value indices, std::int64_t axis) {
+             return b.emit(ops::Gather{{b.wrap_axis(x, axis)}, true}, {x, indices});
+           })
+      .def("attention", [](Builder& b, const Values& operands,
+                           double scale) { return b.emit(ops::Attention{scale}, operands); })
       .def("conv",
            [](Builder& b, Value x, Value weight, const Ints& size, const Ints& stride,
               const Ints& dilation, const Ints& padding, std::int64_t groups) {

@@ -132,7 +132,16 @@ class Graph:
 
     def __init__(self, importer: _native.Importer, builder: _native.Builder) -> None:
         self._importer = importer  # It owns the builder.
-        self._builder = builder
+        self._open_builder: _native.Builder | None = builder
+
+    @property
+    def _builder(self) -> _native.Builder:
+        if self._open_builder is None:
+            raise InputError("a graph cannot be used after its converter has returned")
+        return self._open_builder
+
+    def _close(self) -> None:
+        self._open_builder = None
 
     neg, abs, floor, ceil, round, trunc = _unary("neg", "abs", "floor", "ceil", "round", "trunc")
     sqrt, exp, expm1, log, log1p, erf = _unary("sqrt", "exp", "expm1", "log", "log1p", "erf")
@@ -149,13 +158,14 @@ class Graph:
 
     def constant(self, data: Any, dtype: Any = None) -> Value:
         """A number, a list, an array or a tensor. Python's floats are float32 by default."""
+        builder = self._builder  # Refuses a graph that is closed.
         if hasattr(data, "detach"):
             data = data.detach().cpu()
             data = (data.float() if _dtype_name(data.dtype) == "bfloat16" else data).numpy()
         array = np.array(data, order="C")
         if dtype is None and array.dtype == np.float64 and not hasattr(data, "dtype"):
             dtype = "float32"
-        value = Value(self, self._importer.add_constant("", array))
+        value = Value(self, builder.widen(self._importer.add_constant("", array)))
         return value if dtype is None else self.cast(value, dtype)
 
     def cast(self, x: Value, dtype: Any) -> Value:
@@ -191,8 +201,22 @@ class Graph:
     def concat(self, pieces: Sequence[Value], axis: int) -> Value:
         return Value(self, self._builder.concat(self._alike(pieces), axis))
 
+    def gather(self, x: Value, indices: Value, axis: int) -> Value:
+        """NumPy's `take_along_axis`, with int64 indices."""
+        return Value(self, self._builder.gather(self._own(x), self._own(indices), axis))
+
+    def attention(
+        self, query: Value, key: Value, value: Value, scale: float, mask: Value | None = None
+    ) -> Value:
+        """`softmax(scale * Q K' + mask) V`, all [B, H, ., .]. A boolean mask picks the keys."""
+        operands = [query, key, value] if mask is None else [query, key, value, mask]
+        return Value(self, self._builder.attention(list(map(self._own, operands)), scale))
+
     def matmul(self, a: Value, b: Value) -> Value:
-        return Value(self, self._builder.matmul(self._own(a), self._own(b)))
+        operands = self._own(a), self._own(b)
+        if not a.shape or not b.shape:
+            raise InputError(f"matmul needs operands with at least one axis; got {a} and {b}")
+        return Value(self, self._builder.matmul(*operands))
 
     def softmax(self, x: Value, axis: int) -> Value:
         return Value(self, self._builder.softmax(self._own(x), axis))

@@ -80,6 +80,27 @@ def test_windows_products_and_constants():
     assert_close(tk.compile(lambda x: block(x), torch.randn_like(x))(x), block(x), 1e-4)
 
 
+def test_attention_and_gather():
+    key, attend = custom(
+        lambda x, at: F.scaled_dot_product_attention(x, x * 2, x + 1, scale=0.3).gather(3, at),
+        "(Tensor x, Tensor at) -> Tensor",
+    )
+    graphs = []
+
+    @tk.converter(key)
+    def convert(graph, x, at):
+        graphs.append(graph)
+        return graph.gather(graph.attention(x, graph.mul(x, 2), graph.add(x, 1), 0.3), at, -1)
+
+    def draw():
+        return torch.randn(1, 2, 3, 4), torch.randint(4, (1, 2, 3, 2))
+
+    inputs = draw()
+    assert_close(tk.compile(lambda x, at: attend(x, at), draw())(*inputs), attend(*inputs))
+    with pytest.raises(tk.InputError, match="after its converter has returned"):
+        graphs[0].constant(1.0)
+
+
 def test_versions_and_targets_choose_the_converter():
     key, twice = custom(lambda x: x * 2)
     tk.converter(key, versions={"torch": "<2.3"})(lambda graph, x: graph.mul(x, 3))
@@ -104,6 +125,7 @@ def decline(graph, x):
         (lambda graph, x: x if x.shape[0] == 3 else None, "varies over the range"),
         (lambda graph, x: graph.reduce_sum(x), "where PyTorch gives"),
         (lambda graph, x: (x, x), "gives 2 results"),
+        (lambda graph, x: graph.matmul(graph.constant(1.0), x), "at least one axis"),
         (lambda graph, x: None, "expected a value"),
         (lambda graph, x: graph.add(x, graph.constant([1, 2, 3])), "failed at .*test_converters"),
     ],

@@ -58,6 +58,8 @@ def call_converter(
             raise UnsupportedError(
                 f"its converter failed{where}\n      {type(error).__name__}: {error}"
             ) from error
+        finally:
+            graph._close()
         if len(natives) != len(results):
             raise UnsupportedError(
                 f"the converter gives {len(natives)} results where PyTorch gives {len(results)}"
