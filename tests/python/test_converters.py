@@ -159,6 +159,7 @@ import sys
 import tensorkiln as tk
 assert "torch" not in sys.modules
 import torch
+torch.set_num_threads(1)
 
 @tk.converter("aten::tanh")
 @tk.converter("aten::mish")
