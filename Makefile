@@ -44,7 +44,7 @@ bench-gpu bench-cpu: bench-%: build
 
 # The lock lets several commands share the build folder.
 build: $(BUILD)/build.ninja
-	@flock $(BUILD)/.lock cmake --build $(BUILD) -j $(JOBS) -- $(TARGETS) $(T)
+	@flock $(BUILD)/.lock cmake --build $(BUILD) -j $(JOBS) -- $(TARGETS)
 
 $(BUILD)/build.ninja: $(VENV)/installed
 	cmake -S . -B $(BUILD) -G Ninja -DTENSORKILN_PYTHON=ON -DTENSORKILN_TESTS=ON \

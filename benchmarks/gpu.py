@@ -20,7 +20,7 @@ from pathlib import Path
 from threading import Barrier, Lock
 
 os.environ["TORCHINDUCTOR_FREEZING"] = "1"
-os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "3")
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
 
 import torch
 import workloads
@@ -48,6 +48,7 @@ def on_gpu(inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
 
 @torch.no_grad()
 def measure(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> Result:
+    torch.set_num_threads(2)  # The processes share the cores.
     torch.backends.cudnn.allow_tf32 = False  # The reference is true FP32.
     exact = workloads.model(name).cuda()
     half = copy.deepcopy(exact).half()
@@ -95,7 +96,7 @@ def run_case(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=["resnet18", "resnet50", "densenet121"])
+    parser.add_argument("--models", nargs="+", default=workloads.MODELS)
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
     parser.add_argument("--tune", choices=["none", "auto", "full"], default="auto")
     parser.add_argument("--without-compile", action="store_true", help="leave out torch.compile")

@@ -5,6 +5,15 @@ from __future__ import annotations
 import torch
 import torchvision
 
+MODELS = (
+    "resnet18",
+    "resnet50",
+    "densenet121",
+    "mobilenet_v2",
+    "efficientnet_b0",
+    "vit_b_16",
+    "bert_base",
+)
 TOKENS = 128
 
 

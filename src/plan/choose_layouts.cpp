@@ -2,6 +2,8 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
 #include "plan/storage.h"
 #include "plan/value_ranges.h"
 
@@ -28,8 +30,9 @@ Wishes find_wishes(const Graph& graph) {
       const Shape& to = graph.type(node->output()).shape;
       const auto layout = ops::Reshape{from}.view(to, {dense_strides(to, *wish)});
       wish = layout ? std::optional(order_of(from, layout->strides)) : std::nullopt;
-    } else if (node->op.is<ops::Attention>()) {
-      wish.reset();
+    } else if (node->op.is<ops::Attention>() || node->op.is<ops::Reduce>() ||
+               (node->op.is<ops::Pool>() && wish != channels_last(rank))) {
+      wish.reset();  // These write any order, whichever they read.
     }
     for (const Value input : node->inputs) {
       if (wish && !wishes[input.id] && graph.type(input).rank() == std::ssize(*wish)) {

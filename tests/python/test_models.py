@@ -44,3 +44,5 @@ def test_model(name, backend):
     bound = 1e-3 if backend.precision == "fp32" else 2 * pytorchs_fp16_error(name, backend.device)
     assert relative_error(backend.run(engine, x), expected) <= bound
     assert engine.plan.activation_bytes <= 1.25 * engine.plan.peak_alive_bytes
+    # Layouts and concatenations cost nothing, but for the change to channels last at the start.
+    assert "copy" not in engine.plan.steps[1:]

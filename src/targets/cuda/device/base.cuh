@@ -128,6 +128,11 @@ struct Divisor {
 TK_INLINE void await_predecessor() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
+  // After a kernel that overfills the GPU, an early successor would crowd its blocks onto the few
+  // multiprocessors that have room first.
+  constexpr unsigned kThreadsOfOneWave = 100000;
+  if (gridDim.x * gridDim.z * blockDim.x <= kThreadsOfOneWave) {
+    asm volatile("griddepcontrol.launch_dependents;");
+  }
 #endif
 }
