@@ -3,6 +3,7 @@
 #include "ir/magnitudes.h"
 #include "ops/composite.h"
 #include "ops/conv.h"
+#include "ops/lines.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 
@@ -69,6 +70,7 @@ std::vector<Range> find_ranges(const Graph& graph) {
         ranges[input.id] = Range::huge;
       range = std::max(range, ranges[input.id]);
     }
+    if (node.op.is<ops::Scan>()) range = Range::huge;
     const auto* normalize = node.op.as<ops::Normalize>();
     if (is_product(node) || node.op.is<ops::Attention>()) range = Range::activation;
     if (normalize != nullptr && normalize->kind != ops::Normalization::log_softmax)
@@ -93,7 +95,8 @@ std::vector<Readers> find_readers(const Graph& graph) {
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     const bool attends = node->op.is<ops::Attention>();
     const bool moves = node->op.is_view() || node->op.is<ops::Pad>() || node->op.is<ops::Concat>();
-    const bool reduces = node->op.is<ops::Reduce>() || node->op.is<ops::Normalize>();
+    const bool reduces = node->op.is<ops::Reduce>() || node->op.is<ops::Normalize>() ||
+                         node->op.is<ops::Scan>() || node->op.is<ops::Sort>();
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       const bool is_mask = attends && i == 3;
       const Readers own =

@@ -36,6 +36,8 @@ CASES = {
     "pooled squares": (lambda _, x: functional.avg_pool2d(x * x, 2).sqrt(), image(300)),
     "joined squares": (lambda _, x: torch.cat([x * x, x * x + 1], 1).mean(1), image(300)),
     "tiny factor": (lambda net, x: net.conv(x) * 1e-6, image(1000)),
+    "close keys": (lambda _, x: (x + 100).flatten().argsort(stable=True), image(1)),
+    "running sum": (lambda _, x: x.abs().flatten().cumsum(0).flip(0) / 100, image(1000)),
     "counts": (
         lambda _, x: torch.cat([x.float(), x.float() + 1]).long(),
         lambda: (torch.randint(5000, 90000, (6,)),),
