@@ -19,6 +19,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# GCC 12 raises these two falsely inside std::string and std::variant.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
