@@ -75,7 +75,9 @@ class Target {
   virtual std::string obstacle(const Options& options) const = 0;
   virtual Abilities abilities() const = 0;
   /// Rewrites an optimised graph into what suits the hardware. Needs no device.
-  virtual Graph lower(Graph graph, Numerics /*numerics*/, const Log& /*log*/) const { return graph; }
+  virtual Graph lower(Graph graph, Numerics /*numerics*/, const Log& /*log*/) const {
+    return graph;
+  }
   virtual std::unique_ptr<Program> build(const BuildRequest& request) const = 0;
 };
 

@@ -311,7 +311,6 @@ row("zeros zeros_like new_zeros", lambda x: (x + torch.zeros(4, 1, 1), torch.zer
 row("empty empty_like new_empty", lambda x: (torch.empty(2, 3).copy_(x), torch.empty_like(x).fill_(2), x.new_empty(3).copy_(x[0])), f(2, 3))
 row("linspace", lambda x: (x + torch.linspace(-1, 2, 3), torch.linspace(4.3, 1, 50, dtype=torch.int64), torch.linspace(2, 5, 1), torch.linspace(x[0], 7, 6)), f(3))
 row("arange", lambda x: (x + torch.arange(3), torch.arange(2, 11, 4), torch.arange(1, 0, -0.3)), f(3))
-# fmt: on
 
 
 def attend(**options):
@@ -333,3 +332,4 @@ row(ATTENTION, lambda q, k, m: attend()(q, k, k, torch.zeros(9).masked_fill(m, -
 row(ATTENTION, attend(is_causal=True, enable_gqa=True), f(1, 4, 19, 16), f(1, 2, 33, 16), f(1, 2, 33, 16), name="causal-grouped")
 row(ATTENTION, attend(), f(2, 2, 3, 5, 7), f(2, 1, 3, 6, 7), f(2, 1, 3, 6, 10), name="odd")
 row("layer_norm softmax.int", lambda x, w: (F.layer_norm(x, (4100,), w, w), x.softmax(1), x[:, 1:770].log_softmax(1)), f(5, 4100), f(4100), name="wide")
+# fmt: on

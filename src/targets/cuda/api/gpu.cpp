@@ -91,9 +91,9 @@ Memory Gpu::allocate(std::int64_t bytes) const {
   TK_REQUIRE(DeviceError, result != CUDA_ERROR_OUT_OF_MEMORY, "out of GPU memory for {} bytes",
              bytes);
   check(result, "cuMemAlloc");
+  const auto free = TK_FUNCTION(driver, cuMemFree);
   return own(reinterpret_cast<void*>(address),  // NOLINT(performance-no-int-to-ptr)
-             [](void* memory) { TK_FUNCTION(driver, cuMemFree)
-                                (address_of(memory)); });
+             [free](void* memory) { free(address_of(memory)); });
 }
 
 std::shared_ptr<void> Gpu::allocate_mapped(std::int64_t bytes) const {
