@@ -5,20 +5,20 @@
 namespace tensorkiln::ops {
 
 // X(name, operands, the types that it takes)
-#define TK_ELEMENTWISE_FUNCTIONS(X)                                                                \
-  X(neg, 1, numbers)                                                                               \
-  X(abs, 1, numbers)                                                                               \
-  X(floor, 1, floats) X(ceil, 1, floats) X(round, 1, floats) X(trunc, 1, floats) X(                \
-      sqrt, 1, floats) X(exp, 1, floats) X(expm1, 1, floats) X(log, 1, floats) X(log1p, 1, floats) \
-      X(sin, 1, floats) X(cos, 1, floats) X(tan, 1, floats) X(asin, 1, floats) X(acos, 1, floats)  \
-          X(atan, 1, floats) X(sinh, 1, floats) X(cosh, 1, floats) X(tanh, 1, floats)              \
-              X(asinh, 1, floats) X(acosh, 1, floats) X(atanh, 1, floats) X(erf, 1, floats)        \
-                  X(sigmoid, 1, floats) X(bit_not, 1, bits) X(add, 2, numbers) X(sub, 2, numbers)  \
-                      X(mul, 2, numbers) X(div, 2, numbers) X(rem, 2, numbers) X(pow, 2, floats)   \
-                          X(atan2, 2, floats) X(min, 2, all) X(max, 2, all) X(bit_and, 2, bits)    \
-                              X(bit_or, 2, bits) X(bit_xor, 2, bits) X(equal, 2, all)              \
-                                  X(less, 2, all) X(less_equal, 2, all) X(select, 3, all)          \
-                                      X(cast, 1, all)
+// clang-format off
+#define TK_ELEMENTWISE_FUNCTIONS(X)                                                         \
+  X(neg, 1, numbers) X(abs, 1, numbers) X(floor, 1, floats) X(ceil, 1, floats)              \
+  X(round, 1, floats) X(trunc, 1, floats) X(sqrt, 1, floats) X(exp, 1, floats)              \
+  X(expm1, 1, floats) X(log, 1, floats) X(log1p, 1, floats) X(sin, 1, floats)               \
+  X(cos, 1, floats) X(tan, 1, floats) X(asin, 1, floats) X(acos, 1, floats)                 \
+  X(atan, 1, floats) X(sinh, 1, floats) X(cosh, 1, floats) X(tanh, 1, floats)               \
+  X(asinh, 1, floats) X(acosh, 1, floats) X(atanh, 1, floats) X(erf, 1, floats)             \
+  X(sigmoid, 1, floats) X(bit_not, 1, bits) X(add, 2, numbers) X(sub, 2, numbers)           \
+  X(mul, 2, numbers) X(div, 2, numbers) X(rem, 2, numbers) X(pow, 2, floats)                \
+  X(atan2, 2, floats) X(min, 2, all) X(max, 2, all) X(bit_and, 2, bits)                     \
+  X(bit_or, 2, bits) X(bit_xor, 2, bits) X(equal, 2, all) X(less, 2, all)                   \
+  X(less_equal, 2, all) X(select, 3, all) X(cast, 1, all)
+// clang-format on
 
 /// `round` takes ties to even. On integers `div` truncates, and gives 0 for a divisor of 0, as does
 /// `rem`, which has the dividend's sign. `min` and `max` pass NaN on. `select` takes a condition.
