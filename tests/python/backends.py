@@ -2,11 +2,13 @@
 
 import dataclasses
 
+import pytest
 import torch
 from torch.utils._pytree import tree_flatten, tree_map_only
 
 import tensorkiln as tk
 from tensorkiln import _native
+from tensorkiln._options import find_cuda_libraries
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +76,18 @@ def assert_close(actual, expected, bound=1e-5):
             equal_nan=True,
             msg=lambda text, index=index: f"result {index}: {text}",
         )
+
+
+def assert_kernels_compile(engine, capability):
+    """Needs no GPU, and skips the test where there is no NVRTC."""
+    find_cuda_libraries()
+    try:
+        count = _native.compile_cuda_kernels(engine._model, capability)
+    except tk.DeviceError as error:
+        if "was not found" not in str(error) and "without CUDA" not in str(error):
+            raise
+        pytest.skip(f"needs NVRTC: {error}")
+    assert count >= len(set(engine._model.steps()))
 
 
 def relative_error(actual, expected):

@@ -2,13 +2,11 @@
 
 import pytest
 import torch
-from backends import Net, assert_close, run_pytorch
+from backends import Net, assert_close, assert_kernels_compile, run_pytorch
 from torch import nn
 from torch.nn import functional
 
 import tensorkiln as tk
-from tensorkiln import _native
-from tensorkiln._options import find_cuda_libraries
 
 
 def products():
@@ -64,15 +62,8 @@ def saved(tmp_path_factory):
     ("precision", "capability"), [("fp16", 75), ("bf16", 86), ("fp16", 90), ("fp32", 120)]
 )
 def test_generated_kernels_compile(saved, precision, capability):
-    find_cuda_libraries()
     engine = tk.load(saved[1] / precision, target="cuda", tune="none")
-    try:
-        count = _native.compile_cuda_kernels(engine._model, capability)
-    except tk.DeviceError as error:
-        if "was not found" not in str(error) and "without CUDA" not in str(error):
-            raise
-        pytest.skip(f"needs NVRTC: {error}")
-    assert count >= len(set(engine._model.steps()))
+    assert_kernels_compile(engine, capability)
 
 
 HOPPER_TILES = [

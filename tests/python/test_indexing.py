@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from backends import assert_close
+from backends import assert_close, assert_kernels_compile
 
 import tensorkiln as tk
-from tensorkiln import _native
-from tensorkiln._options import find_cuda_libraries
 
 #: Each takes five rows and three indices. The flag says whether -1 is the last row.
 INDEXERS = {
@@ -115,11 +113,4 @@ def test_cuda_kernels_compile(precision, capability):
         tune="none",
         check=False,
     )
-    find_cuda_libraries()
-    try:
-        count = _native.compile_cuda_kernels(engine._model, capability)
-    except tk.DeviceError as error:
-        if "was not found" not in str(error) and "without CUDA" not in str(error):
-            raise
-        pytest.skip(f"needs NVRTC: {error}")
-    assert count >= len(set(engine._model.steps()))
+    assert_kernels_compile(engine, capability)
