@@ -39,6 +39,12 @@ target_compile_definitions(core PUBLIC TENSORKILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(core PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                                   ${CMAKE_DL_LIBS})
 
+# Parsing these is half of the time that a file takes.
+set(common_headers <fmt/format.h> <fmt/ranges.h> <algorithm> <array> <cmath> <deque> <filesystem>
+    <functional> <map> <memory> <mutex> <numeric> <optional> <set> <span> <string> <unordered_map>
+    <variant> <vector>)
+target_precompile_headers(core PRIVATE ${common_headers})
+
 # Adds every source file in the folders, so that a new pass or operator needs no change here.
 function(add_folders target)
   foreach(folder ${ARGN})

@@ -11,7 +11,8 @@ target_sources(core PRIVATE ${cpu_sources})
 add_folders(core src/targets/cpu/kernels)
 target_include_directories(core SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_link_libraries(core PUBLIC ${HIGHWAY_LIBRARY} ${OpenMP_CXX_LIBRARIES})
-set_source_files_properties(${cpu_folder}/threads.cpp PROPERTIES COMPILE_FLAGS ${OpenMP_CXX_FLAGS})
+set_source_files_properties(${cpu_folder}/threads.cpp PROPERTIES
+                            COMPILE_FLAGS ${OpenMP_CXX_FLAGS} SKIP_PRECOMPILE_HEADERS ON)
 
 if(TENSORKILN_ONEDNN)
   find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)

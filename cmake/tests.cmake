@@ -6,6 +6,7 @@ add_executable(tensorkiln_tests)
 add_folders(tensorkiln_tests tests/cpp)
 # Optimising the tests themselves would take longer than it saves.
 target_compile_options(tensorkiln_tests PRIVATE -O0)
+target_precompile_headers(tensorkiln_tests PRIVATE ${common_headers} <gtest/gtest.h>)
 target_include_directories(tensorkiln_tests SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_link_libraries(tensorkiln_tests PRIVATE core GTest::gtest GTest::gtest_main)
 

@@ -40,14 +40,16 @@ class TENSORKILN_API Context {
   ~Context();
 
   /// Names the memory of an input or an output, for every run until it is bound again.
-  /// A CUDA engine also takes host memory, which it copies.
+  /// A CUDA engine also takes host memory, which it copies. An output whose size depends on data is
+  /// bound dense, in the shape that `shape` gives before the run; the result fills its beginning.
   void bind(std::string_view name, const TensorView& tensor);
 
   /// Runs the engine. On CUDA the work is queued on `stream` (a `cudaStream_t`), and the call waits
-  /// for it only if a tensor is in host memory.
+  /// for it only if a tensor is in host memory, or a size or a branch depends on data.
   void run(void* stream = nullptr);
 
-  /// The shape of an input or an output, given the inputs that are bound.
+  /// The shape of an input or an output, given the inputs that are bound. A size that depends on
+  /// data is the last run's, or its upper limit if an input has been bound since.
   std::vector<std::int64_t> shape(std::string_view name) const;
 
  private:
@@ -67,6 +69,8 @@ class TENSORKILN_API Engine {
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   const std::map<std::string, std::string>& metadata() const;
+  /// What it needs beyond TensorKiln: the names of its custom kernels.
+  std::vector<std::string> requirements() const;
   Device device() const;
 
   Context context() const;

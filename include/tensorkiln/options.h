@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tensorkiln {
 
@@ -33,6 +34,8 @@ struct Options {
   /// Where tuning results and compiled kernels are kept. By default `TENSORKILN_CACHE_DIR`, else
   /// `tensorkiln` in the user's cache folder.
   std::string cache_dir = {};
+  /// Shared libraries that supply custom kernels and converters; see `tensorkiln/plugin.h`.
+  std::vector<std::string> plugins = {};
   /// By default `TENSORKILN_LOG`, else `warning`.
   std::optional<LogLevel> log_level = {};
   /// By default records go to standard error.

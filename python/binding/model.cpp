@@ -8,7 +8,6 @@
 
 #include "binding.h"
 #include "compiler/report.h"
-#include "plan/memory.h"
 
 namespace tensorkiln::python {
 namespace {
@@ -30,9 +29,17 @@ Ints written_inputs(const Model& model) {
 }
 
 std::pair<std::int64_t, std::int64_t> activation_bytes(const Model& model) {
-  const Plan& plan = model.compiled->plan();
-  const Placement placement = place_buffers(plan, plan.tuned);
+  const Placement placement = largest_placement(*model.compiled);
   return {placement.bytes, placement.peak_alive};
+}
+
+auto partitions(const Model& model) {
+  return map(find_partitions(*model.compiled), [&](const Partition& partition) {
+    const auto calls = map(partition.origins, [&](std::int64_t id) {
+      return model.compiled->graph().origins[id].call;
+    });
+    return std::tuple(partition.target, calls, partition.reason);
+  });
 }
 
 }  // namespace
@@ -49,21 +56,18 @@ void bind_model(nb::module_& module) {
       .def("call_structure", [](const Model& self) { return self.compiled->data().call_structure; })
       .def("target", [](const Model& self) { return std::string(self.compiled->target().name()); })
       .def("device", [](const Model& self) { return to_string(self.compiled->device()); })
-      .def("calls",
-           [](const Model& self) {
-             return map(self.compiled->graph().origins, [](const Origin& at) { return at.call; });
-           })
+      .def("partitions", partitions)
+      .def("requirements", [](const Model& self) { return self.compiled->requirements(); })
       .def("steps",
            [](const Model& self) {
-             return map(self.compiled->plan().steps,
-                        [](const Step& step) { return step.summary(); });
+             return map(all_steps(*self.compiled), std::mem_fn(&Step::summary));
            })
       .def("activation_bytes", activation_bytes)
       .def(
-          "kernels", [](const Model& self) { return self.compiled->program().kernels(); }, unlocked)
+          "kernels", [](const Model& self) { return self.compiled->built().kernels(); }, unlocked)
       .def(
           "workspace_bytes",
-          [](const Model& self) { return self.compiled->program().workspace_bytes(); }, unlocked)
+          [](const Model& self) { return self.compiled->built().workspace_bytes(); }, unlocked)
       .def(
           "describe_plan", [](const Model& self) { return describe_plan(*self.compiled); },
           unlocked)

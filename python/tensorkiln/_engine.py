@@ -49,7 +49,7 @@ class Engine:
         self.inputs = _describe(model.inputs())
         self.outputs = _describe(model.outputs())
         self.device = model.device()
-        self.requires: tuple[str, ...] = ()
+        self.requires = tuple(model.requirements())
         self._model = model
         self._signature = signature or Signature.from_json(
             model.call_structure(), [port.name for port in self.inputs], len(self.outputs)

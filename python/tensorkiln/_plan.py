@@ -27,7 +27,11 @@ class Plan:
 
     @property
     def partitions(self) -> list[Partition]:
-        return [Partition(self._model.target(), tuple(self._model.calls()))]
+        """In the order in which they run."""
+        return [
+            Partition(target, tuple(calls), reason)
+            for target, calls, reason in self._model.partitions()
+        ]
 
     @property
     def steps(self) -> list[str]:

@@ -2,7 +2,6 @@
 #include "cli/inputs.h"
 #include "compiler/compiler.h"
 #include "compiler/report.h"
-#include "plan/memory.h"
 
 namespace tensorkiln::cli {
 namespace {
@@ -41,8 +40,8 @@ Report inspect(const Arguments& arguments) {
   Options options = arguments.options;
   options.tune = Tune::none;
   if (options.target == "auto") options.target = read_engine_file(arguments.engine).target;
-  const auto model = load(arguments.engine, options);
-  const Plan& plan = model->plan();
+  const auto model = load(arguments.engine, options, true);
+  if (model->requirements().empty() && model->target().obstacle(options).empty()) model->built();
 
   Report report{fmt::format("target: {}\n", model->target().name()),
                 {{"target", model->target().name()}}};
@@ -52,9 +51,11 @@ Report inspect(const Arguments& arguments) {
   for (const auto& [key, value] : model->data().metadata) {
     report.text += fmt::format("metadata {}: {}\n", key, value);
   }
-  report.json["steps"] =
-      map(plan.steps, [&](const Step& step) { return describe_step(step, model->graph()); });
-  report.json["activation_bytes"] = place_buffers(plan, plan.tuned).bytes;
+  report.json["requires"] = model->requirements();
+  for (const std::string& name : model->requirements()) report.text += "requires " + name + "\n";
+  report.json["steps"] = map(
+      all_steps(*model), [&](const Step* step) { return describe_step(*step, model->graph()); });
+  report.json["activation_bytes"] = largest_placement(*model).bytes;
   report.text += "\n" + describe_plan(*model);
   if (!report.text.ends_with('\n')) report.text += '\n';
   return report;

@@ -79,6 +79,11 @@ NamedArrays run_once(const std::shared_ptr<const CompiledModel>& model,
     context.bind(info.name, results.back().tensor.view());
   }
   context.run();
+  // One whose size depends on data has filled the beginning of its array.
+  for (NamedArray& result : results) {
+    result.tensor.sizes = context.shape(result.name);
+    result.tensor.strides = dense_strides(result.tensor.sizes);
+  }
   // What the model writes into an input is a result too.
   for (const Port& output : model->graph().outputs) {
     if (output.overwrites < 0) continue;

@@ -8,7 +8,7 @@ Report tune(const Arguments& arguments) {
   Options options = arguments.options;
   if (options.target == "auto") options.target = read_engine_file(arguments.engine).target;
   const auto model = load(arguments.engine, options);
-  const std::size_t choices = model->program().choices().size();
+  const std::size_t choices = model->built().choices().size();
   const std::string& path = arguments.output.empty() ? arguments.engine : arguments.output;
   model->save(path);
 

@@ -1,6 +1,7 @@
 #include "compiler/compiler.h"
 
 #include "compiler/report.h"
+#include "compiler/stages.h"
 #include "passes/passes.h"
 #include "targets/cpu/target.h"
 #include "targets/cuda/target.h"
@@ -32,14 +33,16 @@ std::optional<DType> storage_precision(std::optional<Precision> precision) {
 std::shared_ptr<const CompiledModel> prepare(EngineData data, const Target& target,
                                              const Options& options, bool plan_only = false) {
   const Log log(options);
-  Graph graph = target.lower(data.graph, data.numerics, log);
-  Plan plan = make_plan(graph, target.abilities(), log);
-  auto model = std::make_shared<const CompiledModel>(std::move(data), std::move(graph),
-                                                     std::move(plan), target, options);
+  const auto plan = [&](Graph stretch) {
+    return make_plan(target.lower(std::move(stretch), data.numerics, log), target.abilities(), log);
+  };
+  Routines routines = make_routines(data.graph, plan, log);
+  auto model =
+      std::make_shared<const CompiledModel>(std::move(data), std::move(routines), target, options);
   if (!plan_only && (options.tune != Tune::none || target.obstacle(options).empty())) {
-    model->program();
+    model->built();
   }
-  log(LogLevel::info, "Planned {} kernels for {}", model->plan().steps.size(),
+  log(LogLevel::info, "Planned {} kernels for {}", all_steps(*model).size(),
       to_string(model->device()));
   return model;
 }
@@ -77,8 +80,8 @@ std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& 
   return model;
 }
 
-std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path,
-                                          const Options& options) {
+std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path, const Options& options,
+                                          bool plan_only) {
   check_options(options);
   EngineData data = read_engine_file(path);
   std::string name = options.target;
@@ -91,7 +94,7 @@ std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path,
       name = "cpu";
     }
   }
-  return prepare(std::move(data), find_target(name), options);
+  return prepare(std::move(data), find_target(name), options, plan_only);
 }
 
 Engine Engine::load(const std::filesystem::path& path, const Options& options) {
@@ -99,13 +102,17 @@ Engine Engine::load(const std::filesystem::path& path, const Options& options) {
 }
 
 std::shared_ptr<const CompiledModel> run_plan_on_cpu(const CompiledModel& model) {
-  return std::make_shared<const CompiledModel>(model.data(), model.graph(), model.plan(),
-                                               cpu::target(), model.options());
+  return std::make_shared<const CompiledModel>(model.data(), model.routines(), cpu::target(),
+                                               model.options());
 }
 
 int compile_cuda_kernels(const CompiledModel& model, int capability) {
-  return cuda::compile_kernels(
-      {model.plan(), model.options(), model.data().numerics, {}, Log(model.options())}, capability);
+  int count = 0;
+  for (const Plan& plan : model.plans()) {
+    count += cuda::compile_kernels(
+        {plan, model.options(), model.data().numerics, {}, Log(model.options())}, capability);
+  }
+  return count;
 }
 
 void add_library_folders(const std::vector<std::string>& folders) {

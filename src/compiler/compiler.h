@@ -22,8 +22,8 @@ struct CompileOptions : Options {
 /// At verbose level it reports what became of each of the graph's origins.
 std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& options);
 
-std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path,
-                                          const Options& options);
+std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path, const Options& options,
+                                          bool plan_only = false);
 
 /// Why the target cannot run here, or "" if it can. Throws InputError for an unknown name.
 std::string target_obstacle(const std::string& name, const Options& options = {});

@@ -1,7 +1,5 @@
 #include "compiler/report.h"
 
-#include "plan/memory.h"
-
 namespace tensorkiln {
 namespace {
 
@@ -33,14 +31,85 @@ std::string table(const std::vector<std::vector<std::string>>& rows) {
   return text;
 }
 
+/// Visits the stages in order, those of a barrier's bodies after it, with how deep they lie.
+void for_each_stage(const Routine& routine, const std::function<void(const Stage&, int)>& visit,
+                    int depth = 0) {
+  for (const Stage& stage : routine.stages) {
+    visit(stage, depth);
+    for (const Routine& body : stage.bodies) for_each_stage(body, visit, depth + 1);
+  }
+}
+
+const ops::Foreign* foreign_of(const Stage& stage) {
+  return stage.barrier ? stage.barrier->as<ops::Foreign>() : nullptr;
+}
+
+/// Such as "loop" or "pytorch".
+std::string barrier_name(const Stage& stage) {
+  if (const auto* custom = stage.barrier->as<ops::Custom>()) return "custom " + custom->kernel;
+  const ops::Foreign* foreign = foreign_of(stage);
+  return foreign != nullptr ? foreign->runtime : std::string(stage.barrier->name());
+}
+
+std::string describe_partitions(const CompiledModel& model) {
+  const std::vector<Partition> partitions = find_partitions(model);
+  std::string text;
+  for (std::size_t i = 0; i < partitions.size(); ++i) {
+    const Partition& partition = partitions[i];
+    if (partitions.size() == 1 && partition.reason.empty()) break;
+    text += fmt::format("\npartition {} on {}: {} call{}", i, partition.target,
+                        partition.origins.size(), partition.origins.size() == 1 ? "" : "s");
+    if (!partition.reason.empty()) text += "\n  " + partition.reason;
+  }
+  return text;
+}
+
 }  // namespace
 
+std::vector<Partition> find_partitions(const CompiledModel& model) {
+  const std::string own(model.target().name());
+  std::vector<Partition> partitions;
+  for_each_stage(model.routines().main, [&](const Stage& stage, int /*depth*/) {
+    if (const ops::Foreign* foreign = foreign_of(stage)) {
+      partitions.push_back({foreign->runtime, stage.origins, foreign->reason});
+      return;
+    }
+    if (partitions.empty() || partitions.back().target != own) partitions.push_back({own, {}});
+    Ints& origins = partitions.back().origins;
+    origins.insert(origins.end(), stage.origins.begin(), stage.origins.end());
+    std::sort(origins.begin(), origins.end());
+    origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
+  });
+  // Alone, it also has the calls that were folded or removed.
+  if (all_of(partitions, [&](const Partition& each) { return each.target == own; })) {
+    return {{own, iota(0, std::ssize(model.graph().origins))}};
+  }
+  return partitions;
+}
+
+std::vector<const Step*> all_steps(const CompiledModel& model) {
+  std::vector<const Step*> steps;
+  for (const Plan& plan : model.plans()) {
+    for (const Step& step : plan.steps) steps.push_back(&step);
+  }
+  return steps;
+}
+
+Placement largest_placement(const CompiledModel& model) {
+  Placement largest;
+  for (const Plan& plan : model.plans()) {
+    Placement placement = place_buffers(plan, plan.tuned);
+    if (placement.bytes >= largest.bytes) largest = std::move(placement);
+  }
+  return largest;
+}
+
 std::vector<std::string> describe_fates(const CompiledModel& model) {
-  const Plan& plan = model.plan();
+  const std::vector<const Step*> steps = all_steps(model);
   std::vector<std::vector<std::string>> kernels(model.graph().origins.size());
   std::vector<bool> fused(kernels.size());
-  for (std::size_t index = 0; index < plan.steps.size(); ++index) {
-    const Step& step = plan.steps[index];
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    const Step& step = *steps[index];
     for (const std::int64_t origin : step.origins) {
       kernels[origin].push_back(fmt::format("kernel {} ({})", index, step.summary()));
       if (step.origins.size() > 1) fused[origin] = true;
@@ -49,9 +118,16 @@ std::vector<std::string> describe_fates(const CompiledModel& model) {
   std::vector<std::string> fates = map(find_folded(model.graph()), [](bool folded) {
     return std::string(folded ? "folded into constants" : "removed");
   });
-  for (const std::int64_t origin : plan.free_origins) {
-    fates[origin] = "needs no kernel: its data is used where it lies";
+  for (const Plan& plan : model.plans()) {
+    for (const std::int64_t origin : plan.free_origins) {
+      fates[origin] = "needs no kernel: its data is used where it lies";
+    }
   }
+  for_each_stage(model.routines().main, [&](const Stage& stage, int /*depth*/) {
+    for (const std::int64_t origin : stage.barrier ? stage.origins : Ints()) {
+      kernels[origin].push_back(barrier_name(stage));
+    }
+  });
   for (std::size_t origin = 0; origin < fates.size(); ++origin) {
     if (kernels[origin].empty()) continue;
     fates[origin] = fmt::format("{} {}", fused[origin] ? "fused into" : "runs as",
@@ -61,33 +137,46 @@ std::vector<std::string> describe_fates(const CompiledModel& model) {
 }
 
 std::string describe_plan(const CompiledModel& model) {
-  const Plan& plan = model.plan();
-  const Program* program = model.program_if_built();
+  const BuiltModel* built = model.if_built();
+  const std::size_t count = all_steps(model).size();
   const std::vector<std::string> kernels =
-      program != nullptr ? program->kernels() : std::vector<std::string>(plan.steps.size(), "-");
+      built != nullptr ? built->kernels() : std::vector<std::string>(count, "-");
 
   std::vector<std::vector<std::string>> rows{{"#", "work", "result", "kernel", "module", "line"}};
-  for (std::size_t index = 0; index < plan.steps.size(); ++index) {
-    const Step& step = plan.steps[index];
-    const Origin origin = step.origins.empty() ? Origin{} : model.graph().origins[step.origins[0]];
+  const auto add_row = [&](std::vector<std::string> row, const Ints& origins) {
+    const Origin origin = origins.empty() ? Origin{} : model.graph().origins[origins[0]];
     const std::string file = std::filesystem::path(origin.file).filename();
-    rows.push_back({std::to_string(index), step.summary(),
-                    Type{step.output.dtype, step.output.shape}.text(), kernels[index],
-                    origin.module, file.empty() ? "" : fmt::format("{}:{}", file, origin.line)});
-  }
+    row.insert(row.end(),
+               {origin.module, file.empty() ? "" : fmt::format("{}:{}", file, origin.line)});
+    rows.push_back(std::move(row));
+  };
+  std::size_t index = 0;
+  for_each_stage(model.routines().main, [&](const Stage& stage, int depth) {
+    const std::string indent(2 * static_cast<std::size_t>(depth), ' ');
+    if (stage.barrier) return add_row({"", indent + barrier_name(stage), "", ""}, stage.origins);
+    for (const Step& step : model.plans()[stage.plan].steps) {
+      add_row({std::to_string(index), indent + step.summary(),
+               Type{step.output.dtype, step.output.shape}.text(), kernels[index]},
+              step.origins);
+      ++index;
+    }
+  });
 
   std::int64_t constants = 0;
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.kind == Buffer::Kind::constant) constants += buffer.bytes.value();
+  for (const Tensor& constant : model.routines().constants) constants += constant.span_bytes();
+  for (const Plan& plan : model.plans()) {
+    for (const Buffer& buffer : plan.buffers) {
+      if (buffer.kind == Buffer::Kind::constant) constants += buffer.bytes.value();
+    }
   }
-  const Placement placement = place_buffers(plan, plan.tuned);
+  const Placement placement = largest_placement(model);
   std::string text =
       table(rows) +
-      fmt::format("{} kernels on {}; weights {}; activations {} (at most {} alive at once)",
-                  plan.steps.size(), to_string(model.device()), megabytes(constants),
-                  megabytes(placement.bytes), megabytes(placement.peak_alive));
-  if (program != nullptr) text += "; workspace " + megabytes(program->workspace_bytes());
-  return text;
+      fmt::format("{} kernels on {}; weights {}; activations {} (at most {} alive at once)", count,
+                  to_string(model.device()), megabytes(constants), megabytes(placement.bytes),
+                  megabytes(placement.peak_alive));
+  if (built != nullptr) text += "; workspace " + megabytes(built->workspace_bytes());
+  return text + describe_partitions(model);
 }
 
 }  // namespace tensorkiln

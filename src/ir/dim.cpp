@@ -131,6 +131,10 @@ std::int64_t Dim::at(const Bindings& bindings) const {
   return evaluate([&](const Symbol& symbol) { return bindings.at(symbol.id); });
 }
 
+bool Dim::is_bound(const Bindings& bindings) const {
+  return is_static() || !contains(pick(bindings, symbols()), kUnbound);
+}
+
 std::int64_t Dim::opt() const {
   return evaluate([](const Symbol& symbol) { return symbol.opt; });
 }
@@ -156,6 +160,20 @@ const Symbol* Dim::linear_in(std::int64_t& scale, std::int64_t& offset) const {
   scale = terms()[0].coefficient;
   offset = constant_;
   return atom.kind == kSymbol ? &atom.symbol : nullptr;
+}
+
+Ints Dim::symbols() const {
+  Ints ids;
+  for (const Term& term : terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->kind == kSymbol) ids.push_back(atom->symbol.id);
+      for (const Dim* operand : {&atom->a, &atom->b}) {
+        const Ints inner = operand->symbols();
+        ids.insert(ids.end(), inner.begin(), inner.end());
+      }
+    }
+  }
+  return ids;
 }
 
 bool operator==(const Dim& a, const Dim& b) {

@@ -11,7 +11,8 @@
 
 namespace tensorkiln {
 
-/// A size that is only known when the engine is called.
+/// A size that is only known when the engine runs: from an input's shape, or from a barrier's
+/// result.
 struct Symbol {
   int id = 0;  ///< Its place in the graph's symbols, and so in Bindings.
   std::string name;
@@ -22,6 +23,8 @@ struct Symbol {
 
 /// A value for each symbol, by id.
 using Bindings = Ints;
+/// In Bindings, for a size that a later part of the run will find.
+constexpr std::int64_t kUnbound = -1;
 
 /// An integer that may depend on symbols: a polynomial over symbols, quotients and minima.
 ///
@@ -41,6 +44,8 @@ class Dim {
   /// The value of a static size.
   std::int64_t value() const;
   std::int64_t at(const Bindings& bindings) const;
+  /// Whether all its symbols have values.
+  bool is_bound(const Bindings& bindings) const;
   /// The value at the shape that the engine is tuned for.
   std::int64_t opt() const;
   /// Limits that hold for all bindings. They need not be tight.
@@ -48,6 +53,8 @@ class Dim {
   bool divisible_by(std::int64_t divisor) const;
   /// The symbol, if this is `scale * symbol + offset`.
   const Symbol* linear_in(std::int64_t& scale, std::int64_t& offset) const;
+  /// The ids of the symbols that it depends on, with repeats.
+  Ints symbols() const;
 
   std::string text() const;
   /// A postfix program of (operation, operand) pairs, for the engine file.

@@ -5,7 +5,7 @@
 namespace tensorkiln {
 namespace {
 
-const AtLoad kDefinitions(define_ops<Constant>);
+const AtLoad kDefinitions(define_ops<Constant, Placeholder>);
 
 void check_sizes(const Type& type) {
   TK_RULE(all_of(type.shape, [](const Dim& dim) { return dim.opt() >= 0; }),
@@ -24,6 +24,20 @@ Tensor Constant::evaluate(const Tensors&) const {
   fail<InternalError>("the constant '{}' has no data", name);
 }
 
+Types Placeholder::infer(const Types& inputs) const {
+  expect_inputs(inputs, 0);
+  return results;
+}
+
+Tensors Placeholder::evaluate(const Tensors&) const {
+  fail<InternalError>("a placeholder has no data");
+}
+
+Dim Graph::add_symbol(std::string name, std::int64_t min, std::int64_t max, std::int64_t opt) {
+  symbols.push_back({static_cast<int>(symbols.size()), std::move(name), min, max, opt});
+  return Dim(symbols.back());
+}
+
 Value Graph::add_input(std::string name, Type type) {
   check_sizes(type);
   const Value value{value_count()};
@@ -37,6 +51,7 @@ const Node& Graph::add(Op op, Values inputs, Provenance provenance) {
   Types types;
   try {
     types = op.infer(input_types);
+    TK_RULE(!types.empty(), "it has no result");
     for (const Type& result : types) check_sizes(result);
   } catch (const InputError& error) {
     fail<InputError>("{} of {}: {}", op.name(),
@@ -45,8 +60,8 @@ const Node& Graph::add(Op op, Values inputs, Provenance provenance) {
   }
 
   const auto* source = op.as<Constant>();
-  const bool constant =
-      all_of(inputs, [&](Value input) { return is_constant(input); }) && op.is_static();
+  const bool constant = all_of(inputs, [&](Value input) { return is_constant(input); }) &&
+                        !op.is_barrier() && !op.is<Placeholder>() && op.is_static();
   const bool learned = source != nullptr
                            ? !source->name.empty()
                            : any_of(inputs, [&](Value input) { return info(input).learned; });
@@ -66,6 +81,13 @@ void Graph::set_data(Value value, std::optional<Tensor> data) {
                     (data->dtype == expected.dtype || compute_type(data->dtype) == expected.dtype)),
           "the data of {} is {}", expected.text(), data->type().text());
   values_[value.id].data = std::move(data);
+}
+
+void Graph::vacate(const Node& node) {
+  TK_ASSERT(!is_constant(node));
+  Node& own = nodes_[info(node.output()).producer];
+  own.op = Placeholder{map(node.outputs, [&](Value output) { return type(output); })};
+  own.inputs.clear();
 }
 
 const Graph::ValueInfo& Graph::info(Value value) const {

@@ -52,6 +52,24 @@ struct Constant {
   Tensor evaluate(const Tensors& inputs) const;
 };
 
+/// Stands for values that are not this graph's to compute: a body's parameters while it is being
+/// built, or the results of a call that could not be converted. Nothing that runs may read one.
+struct Placeholder {
+  static constexpr std::string_view kName = "placeholder";
+  Types results;
+
+  void fields(auto& field) { field("results", results); }
+  Types infer(const Types& inputs) const;
+  Tensors evaluate(const Tensors& inputs) const;
+};
+
+/// What the model needs of sizes beyond their ranges. It is checked as soon as they are known.
+struct Assumption {
+  Dim margin;        ///< Must not be negative.
+  std::string text;  ///< Completes "the model needs".
+  int origin = -1;
+};
+
 struct Port {
   std::string name;
   Value value;
@@ -67,14 +85,19 @@ class Graph {
  public:
   std::vector<Symbol> symbols;
   std::vector<Origin> origins;
+  std::vector<Assumption> assumptions;
   std::vector<Port> outputs;
 
+  /// The name must be new.
+  Dim add_symbol(std::string name, std::int64_t min, std::int64_t max, std::int64_t opt);
   Value add_input(std::string name, Type type);
   /// Appends a node. Throws InputError if the operator's shape rule refuses the inputs.
   const Node& add(Op op, Values inputs, Provenance provenance = {});
   /// Attaches the elements of a constant value, or drops them. A float32 value may be held in a
   /// half type.
   void set_data(Value value, std::optional<Tensor> data);
+  /// Puts a placeholder in the place of a run-time node that has moved into a body.
+  void vacate(const Node& node);
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::deque<Node>& nodes() const { return nodes_; }
@@ -119,7 +142,7 @@ void verify(const Graph& graph);
 /// The graph for people to read. The recipes of folded constants are left out.
 std::string to_text(const Graph& graph);
 
-/// Runs the operators' reference evaluations one by one.
+/// Runs the operators' reference evaluations one by one. The graph must have no barrier.
 Tensors evaluate(const Graph& graph, const Tensors& inputs, const Bindings& bindings = {});
 
 }  // namespace tensorkiln

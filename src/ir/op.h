@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,9 +11,16 @@
 
 namespace tensorkiln {
 
+class Graph;
+
+/// A graph that an operator runs. It has the symbols and origins of the graph around it, and reads
+/// that graph's values only through its inputs.
+using Body = std::shared_ptr<const Graph>;
+
 /// An operator's fields in a generic form. It exists for printing, comparing and saving; all other
 /// code reads the operator's own struct.
-using Attribute = std::variant<bool, std::int64_t, double, std::string, Ints, Dim, Shape>;
+using Attribute =
+    std::variant<bool, std::int64_t, double, std::string, Ints, Dim, Shape, Types, Body>;
 using Attributes = std::vector<std::pair<std::string, Attribute>>;
 
 /// An operator with its attributes. It wraps any struct that has:
@@ -25,6 +33,9 @@ using Attributes = std::vector<std::pair<std::string, Attribute>>;
 /// An operator that only moves elements may also say how to do so without a copy:
 ///
 ///     std::optional<Layout> view(const Shape& input, const Layout& layout) const;
+///
+/// One that has no `evaluate` is a barrier: the host runs it between two stretches of kernels. Its
+/// results may have sizes that nothing before it has, and so give those their values.
 class Op {
  public:
   template <class T, class = decltype(T::kName)>
@@ -49,6 +60,7 @@ class Op {
   Types infer(const Types& inputs) const { return model_->infer(inputs); }
   /// The attributes must be static; see `at`.
   Tensors evaluate(const Tensors& inputs) const { return model_->evaluate(inputs); }
+  bool is_barrier() const { return model_->is_barrier(); }
   bool is_view() const { return model_->is_view(); }
   std::optional<Layout> view(const Shape& input, const Layout& layout) const {
     return model_->view(input, layout);
@@ -57,6 +69,10 @@ class Op {
   /// The operator with its symbolic attributes replaced by their values.
   Op at(const Bindings& bindings) const;
   bool is_static() const;
+  /// The sizes among its attributes, without those inside its bodies.
+  Shape sizes() const;
+  std::vector<Body> bodies() const;
+  Op with_bodies(const std::function<Graph(const Graph&)>& change) const;
   /// Such as "concat{axis=1}". Operators with the same text are the same.
   std::string text() const;
 
@@ -70,6 +86,7 @@ class Op {
     virtual Attributes attributes() const = 0;
     virtual Types infer(const Types& inputs) const = 0;
     virtual Tensors evaluate(const Tensors& inputs) const = 0;
+    virtual bool is_barrier() const = 0;
     virtual bool is_view() const = 0;
     virtual std::optional<Layout> view(const Shape& input, const Layout& layout) const = 0;
   };
@@ -77,13 +94,19 @@ class Op {
   template <class T>
   struct Model final : Concept {
     static constexpr bool kIsView = requires { &T::view; };
+    static constexpr bool kEvaluates = requires { &T::evaluate; };
 
     explicit Model(T value) : definition(std::move(value)) {}
 
     std::string_view name() const override { return T::kName; }
     Types infer(const Types& inputs) const override { return {definition.infer(inputs)}; }
-    Tensors evaluate(const Tensors& inputs) const override { return {definition.evaluate(inputs)}; }
+    bool is_barrier() const override { return !kEvaluates; }
     bool is_view() const override { return kIsView; }
+
+    Tensors evaluate(const Tensors& inputs) const override {
+      if constexpr (kEvaluates) return {definition.evaluate(inputs)};
+      fail<InternalError>("{} has no reference evaluation", T::kName);
+    }
 
     std::optional<Layout> view(const Shape& input, const Layout& layout) const override {
       if constexpr (kIsView) return definition.view(input, layout);

@@ -43,6 +43,9 @@ std::string to_text(const Graph& graph) {
   for (const Symbol& symbol : graph.symbols) {
     lines.push_back(fmt::format("size {} in {}..{}", symbol.name, symbol.min, symbol.max));
   }
+  for (const Assumption& assumption : graph.assumptions) {
+    lines.push_back(fmt::format("assume {} >= 0", assumption.margin));
+  }
   for (const Port& input : graph.inputs()) {
     lines.push_back(fmt::format("%{}: {} = input {}", input.value.id,
                                 graph.type(input.value).text(), input.name));

@@ -6,14 +6,6 @@ namespace tensorkiln {
 namespace {
 
 void verify_symbols(const Graph& graph) {
-  std::set<int> readable;
-  for (const Port& input : graph.inputs()) {
-    for (const Dim& dim : graph.type(input.value).shape) {
-      std::int64_t scale = 0;
-      std::int64_t offset = 0;
-      if (const Symbol* symbol = dim.linear_in(scale, offset)) readable.insert(symbol->id);
-    }
-  }
   std::set<std::string> names;
   for (int id = 0; id < std::ssize(graph.symbols); ++id) {
     const Symbol& symbol = graph.symbols[id];
@@ -22,7 +14,10 @@ void verify_symbols(const Graph& graph) {
     TK_RULE(0 <= symbol.min && symbol.min <= symbol.opt && symbol.opt <= symbol.max,
             "the size '{}' is tuned for {}, outside its range {}..{}", symbol.name, symbol.opt,
             symbol.min, symbol.max);
-    TK_RULE(readable.contains(id), "no input's shape gives the size '{}'", symbol.name);
+  }
+  for (const Assumption& assumption : graph.assumptions) {
+    TK_RULE(assumption.origin >= -1 && assumption.origin < std::ssize(graph.origins),
+            "an assumption has no such origin");
   }
 }
 
@@ -48,6 +43,7 @@ void verify_nodes(const Graph& graph) {
             "%{} has no such origin", node.output().id);
     TK_RULE(compute_type(node.provenance.precision) == DType::float32, "%{} has precision {}",
             node.output().id, node.provenance.precision);
+    for (const Body& body : node.op.bodies()) verify(*body);
     const bool unknown =
         node.op.is<Constant>() || any_of(node.inputs, [&](Value v) { return missing[v.id]; });
     TK_RULE(!unknown || graph.is_constant(node), "%{} reads a constant that has no data",

@@ -18,6 +18,24 @@ Value Builder::emit(Op op, Values inputs) {
   return graph_.add(std::move(op), std::move(inputs), provenance).output();
 }
 
+Values Builder::emit_all(Op op, Values inputs) {
+  return graph_.add(std::move(op), std::move(inputs), provenance).outputs;
+}
+
+Dim Builder::unknown_size(std::int64_t min, std::int64_t max, std::int64_t opt) {
+  // No name of the user's starts so.
+  return graph_.add_symbol(fmt::format("?{}", graph_.symbols.size()), min, max, opt);
+}
+
+void Builder::assume(const Dim& margin, const std::string& text) {
+  if (margin.bounds().min < 0) graph_.assumptions.push_back({margin, text, provenance.origin});
+}
+
+void Builder::assume_equal(const Dim& a, const Dim& b, const std::string& text) {
+  assume(a - b, text);
+  assume(b - a, text);
+}
+
 Value Builder::constant(Tensor data, std::string name) {
   const Value value = graph_.add(Constant{std::move(name), data.dtype, data.sizes}, {}).output();
   graph_.set_data(value, std::move(data));

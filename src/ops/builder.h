@@ -27,6 +27,15 @@ class Builder {
   Provenance provenance;
 
   Value emit(Op op, Values inputs);
+  /// For an operator with several results.
+  Values emit_all(Op op, Values inputs);
+  /// A size that a barrier's result will give. `opt` is the one to tune for.
+  Dim unknown_size(std::int64_t min, std::int64_t max, std::int64_t opt);
+  /// Makes it an InputError to run with sizes for which `margin` is negative. `text` completes
+  /// "the model needs".
+  void assume(const Dim& margin, const std::string& text);
+  void assume_equal(const Dim& a, const Dim& b, const std::string& text);
+
   /// A literal, or with a name, a weight.
   Value constant(Tensor data, std::string name = {});
   Value scalar(double number, DType dtype);

@@ -21,14 +21,14 @@ bool is_rounding(const Graph& graph, const Node& cast) {
   return is_half(to) && !widened;
 }
 
-}  // namespace
-
-Graph assign_precision(const Graph& graph, std::optional<DType> precision) {
-  // A half model's own float32 stretches are there because half would overflow in them.
-  const bool has_half = any_of(graph.nodes(), [&](const Node& node) {
-    return is_half(graph.type(node.output()).dtype) && !is_function(node.op, ops::Fn::cast);
+bool computes_in_half(const Graph& graph) {
+  return any_of(graph.nodes(), [&](const Node& node) {
+    return (is_half(graph.type(node.output()).dtype) && !is_function(node.op, ops::Fn::cast)) ||
+           any_of(node.op.bodies(), [](const Body& body) { return computes_in_half(*body); });
   });
+}
 
+Graph assign(const Graph& graph, std::optional<DType> precision, bool has_half) {
   return rewrite(graph, [&](Rewriter& builder, const Node& node) -> std::optional<Value> {
     if (node.op.is<Constant>()) return std::nullopt;
     const Node& old = *graph.producer(node.output());
@@ -36,6 +36,17 @@ Graph assign_precision(const Graph& graph, std::optional<DType> precision) {
     const DType chosen = precision && (is_half(own) || !has_half) ? *precision : own;
     builder.provenance.precision = chosen;
 
+    if (node.op.is_barrier()) {
+      // Like the model itself, it keeps the types at its borders.
+      Values inputs = node.inputs;
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        inputs[i] = builder.cast(inputs[i], graph.type(old.inputs[i]).dtype);
+      }
+      const auto assign_body = [&](const Graph& body) {
+        return assign(remove_dead_code(body), precision, has_half);
+      };
+      return builder.all(builder.emit_all(node.op.with_bodies(assign_body), inputs));
+    }
     const DType result = graph.type(node.output()).dtype;
     if (is_function(node.op, ops::Fn::cast)) {
       const DType to = is_rounding(graph, old) ? result : compute_type(result);
@@ -47,6 +58,13 @@ Graph assign_precision(const Graph& graph, std::optional<DType> precision) {
     if (elementwise == nullptr) return builder.emit(node.op, inputs);
     return builder.emit(ops::Elementwise{elementwise->fn, compute_type(result)}, inputs);
   });
+}
+
+}  // namespace
+
+Graph assign_precision(const Graph& graph, std::optional<DType> precision) {
+  // A half model's own float32 stretches are there because half would overflow in them.
+  return assign(graph, precision, computes_in_half(graph));
 }
 
 }  // namespace tensorkiln

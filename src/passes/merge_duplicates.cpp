@@ -8,6 +8,7 @@ namespace tensorkiln {
 Graph merge_duplicates(const Graph& graph) {
   std::unordered_map<std::string, Value> seen;
   return rewrite(graph, [&](Rewriter& builder, const Node& node) -> std::optional<Value> {
+    if (node.op.is_barrier()) return std::nullopt;  // Outside code may draw random numbers.
     const Value old = node.output();
     const Tensor* data = graph.data(old);
     std::string key = fmt::format("{} {} {}", node.op.text(), node.provenance.precision,

@@ -18,6 +18,10 @@ Graph run_passes(Graph graph, const std::vector<Pass>& passes, const Log& log);
 /// `precision` replaces the model's own.
 Graph optimize(Graph graph, std::optional<DType> precision, const Log& log);
 
+/// The passes of `optimize` that follow `assign_precision`. They leave bodies alone, which get them
+/// when they are planned, once their constants have moved in.
+Graph simplify(Graph graph, const Log& log);
+
 /// Turns half types into float32 values with a half precision. Later passes then fold in float32,
 /// and a fused kernel rounds once, where it stores.
 Graph assign_precision(const Graph& graph, std::optional<DType> precision);

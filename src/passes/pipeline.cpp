@@ -27,6 +27,12 @@ Graph optimize(Graph graph, std::optional<DType> precision, const Log& log) {
   const std::vector<Pass> passes{
       {"remove_dead_code", remove_dead_code},
       {"assign_precision", [&](const Graph& g) { return assign_precision(g, precision); }},
+  };
+  return simplify(run_passes(std::move(graph), passes, log), log);
+}
+
+Graph simplify(Graph graph, const Log& log) {
+  const std::vector<Pass> passes{
       {"fold_constants", fold_constants},  // First, so that remove_no_ops can see literals.
       {"remove_no_ops", remove_no_ops},
       {"merge_duplicates", merge_duplicates},

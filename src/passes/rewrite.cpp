@@ -1,5 +1,7 @@
 #include "passes/rewrite.h"
 
+#include <utility>
+
 namespace tensorkiln {
 
 void Rewriter::rename(Value old, Value value, int uses) {
@@ -14,6 +16,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   Graph result;
   result.symbols = graph.symbols;
   result.origins = graph.origins;
+  result.assumptions = graph.assumptions;
   Rewriter rewriter(result);
   const std::vector<int> uses = graph.use_counts();
   const auto rename = [&](Value old, Value value) { rewriter.rename(old, value, uses[old.id]); };
@@ -29,8 +32,10 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
     for (Value& input : node.inputs) input = rewriter.renamed(input);
     rewriter.provenance = node.provenance;
     if (const std::optional<Value> value = rule(rewriter, node)) {
-      TK_ASSERT(value == kDropped || node.outputs.size() == 1);
-      for (const Value output : node.outputs) rename(output, *value);
+      Values results = std::exchange(rewriter.several, {});
+      if (results.empty()) results.assign(value == kDropped ? node.outputs.size() : 1, *value);
+      TK_ASSERT(results.size() == node.outputs.size());
+      for (std::size_t i = 0; i < results.size(); ++i) rename(node.outputs[i], results[i]);
       continue;
     }
     const Node& kept = result.add(node.op, node.inputs, rewriter.provenance);

@@ -18,6 +18,10 @@ class Rewriter : public Builder {
   Value renamed(Value old) const { return renamed_.at(old.id); }
   void rename(Value old, Value value, int uses);
 
+  /// What a rule gives to replace each of a node's results.
+  Value all(Values results) { return (several = std::move(results)).front(); }
+  Values several;
+
   /// The node that computes `x` at run time, if it applies a `T`.
   template <class T>
   const Node* made_by(Value x) const {
@@ -41,8 +45,7 @@ using Rule = std::function<std::optional<Value>(Rewriter&, const Node&)>;
 /// What a rule gives for a node that nothing will read.
 constexpr Value kDropped{};
 
-/// Copies the graph in order, constants first, offering each node to `rule`. A node with several
-/// results can only be kept or dropped.
+/// Copies the graph in order, constants first, offering each node to `rule`.
 Graph rewrite(const Graph& graph, const Rule& rule);
 
 /// The same for nodes that compute at run time, which is all that most rules care for.

@@ -17,39 +17,78 @@ std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& po
   return result;
 }
 
+Held upload(const Tensor& constant, Device device, Executor& executor) {
+  Held held{constant.view(), constant.owner};
+  if (device == Device{} || constant.elements() == 0) {
+    held.view.device = device;
+    return held;
+  }
+  const std::shared_ptr<void> memory = executor.allocate(constant.span_bytes());
+  held = {{memory.get(), constant.dtype, constant.sizes, constant.strides, device}, memory};
+  executor.copy(constant.view(), held.view, nullptr);
+  executor.wait(nullptr);
+  return held;
+}
+
 }  // namespace
 
-CompiledModel::CompiledModel(EngineData data, Graph graph, Plan plan, const Target& target,
+CompiledModel::CompiledModel(EngineData data, Routines routines, const Target& target,
                              Options options)
     : data_(std::move(data)),
-      graph_(std::move(graph)),
-      plan_(std::move(plan)),
+      routines_(std::move(routines)),
       target_(target),
       options_(std::move(options)),
-      inputs_(describe(graph_, graph_.inputs())),
-      outputs_(describe(graph_, graph_.outputs)) {}
+      inputs_(describe(graph(), graph().inputs())),
+      outputs_(describe(graph(), graph().outputs)) {}
 
-const Program& CompiledModel::program() const {
+std::vector<std::string> CompiledModel::requirements() const {
+  std::vector<std::string> names;
+  for (const Op& op : routines_.externals) {
+    const auto* custom = op.as<ops::Custom>();
+    const std::string& name = custom != nullptr ? custom->kernel : op.as<ops::Foreign>()->runtime;
+    if (!contains(names, name)) names.push_back(name);
+  }
+  return names;
+}
+
+const BuiltModel& CompiledModel::built() const {
   const std::lock_guard lock(mutex_);
-  if (program_) return *program_;
+  if (built_) return *built_;
   const std::string obstacle = target_.obstacle(options_);
   TK_REQUIRE(DeviceError, obstacle.empty(), "the {} target cannot run here: {}", target_.name(),
              obstacle);
-  program_ = target_.build({plan_, options_, data_.numerics, data_.choices, Log(options_)});
+  auto built = std::make_unique<BuiltModel>();
+  for (const Op& op : routines_.externals) {
+    if (const auto* custom = op.as<ops::Custom>()) {
+      built->externals.emplace_back(find_kernel(*custom, device()));
+    } else {
+      built->externals.emplace_back(find_program(*op.as<ops::Foreign>(), device()));
+    }
+  }
+  for (const Plan& plan : plans()) {
+    built->programs.push_back(
+        target_.build({plan, options_, data_.numerics, data_.choices, Log(options_)}));
+  }
+  if (!routines_.constants.empty()) {
+    const std::unique_ptr<Executor> executor = built->programs.front()->executor();
+    built->constants = map(routines_.constants,
+                           [&](const Tensor& each) { return upload(each, device(), *executor); });
+  }
   if (data_.file) data_.file->release_pages();
-  return *program_;
+  built_ = std::move(built);
+  return *built_;
 }
 
-const Program* CompiledModel::program_if_built() const {
+const BuiltModel* CompiledModel::if_built() const {
   const std::lock_guard lock(mutex_);
-  return program_.get();
+  return built_.get();
 }
 
 void CompiledModel::save(const std::filesystem::path& path) const {
   EngineData data = data_;
-  if (const Program* program = program_if_built()) {
+  if (const BuiltModel* built = if_built()) {
     // Choices from other machines stay, so that one file can be tuned for several.
-    for (const auto& [problem, kernel] : program->choices()) data.choices[problem] = kernel;
+    for (const auto& [problem, kernel] : built->choices()) data.choices[problem] = kernel;
   }
   write_engine_file(path, data);
 }

@@ -28,6 +28,7 @@ const std::vector<TensorInfo>& Engine::outputs() const { return model_->outputs(
 const std::map<std::string, std::string>& Engine::metadata() const {
   return model_->data().metadata;
 }
+std::vector<std::string> Engine::requirements() const { return model_->requirements(); }
 Device Engine::device() const { return model_->device(); }
 
 Context Engine::context() const { return Context(std::make_unique<Execution>(model_)); }

@@ -60,16 +60,23 @@ std::string allowed_shape(const Shape& shape) {
 
 Execution::Execution(std::shared_ptr<const CompiledModel> model)
     : model_(std::move(model)),
-      executor_(model_->program().executor()),
-      alignment_(model_->program().alignment()),
+      program_(*model_->built().programs.front()),
+      executor_(program_.executor()),
+      sequencer_(*model_, *executor_),
+      alignment_(program_.alignment()),
       input_count_(static_cast<int>(model_->inputs().size())) {
   const Graph& graph = model_->graph();
+  Bindings given(graph.symbols.size(), kUnbound);
   for (const Port& input : graph.inputs()) {
     slots_.push_back({fmt::format("input '{}'", input.name), graph.type(input.value)});
+    for (const Dim& size : slots_.back().type.shape) {
+      for (const std::int64_t id : size.symbols()) given[id] = 0;
+    }
   }
   for (const Port& output : graph.outputs) {
-    slots_.push_back(
-        {fmt::format("output '{}'", output.name), graph.type(output.value), output.overwrites});
+    const Type& type = graph.type(output.value);
+    const bool is_open = !all_of(type.shape, [&](const Dim& size) { return size.is_bound(given); });
+    slots_.push_back({fmt::format("output '{}'", output.name), type, output.overwrites, is_open});
   }
 }
 
@@ -104,12 +111,15 @@ void Execution::bind(int port, const TensorView& tensor) {
              "{}: its data is a null pointer", slot.label);
   TK_REQUIRE(InputError, reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) == 0,
              "{}: its data is not aligned for {}", slot.label, tensor.dtype);
+  for (int output = input_count_; port < input_count_ && output < std::ssize(slots_); ++output) {
+    slots_[output].found_shape.reset();
+  }
   slot.tensor = tensor;
   if (tensor.strides.empty()) slot.tensor->strides = dense_strides(tensor.shape);
 }
 
 Bindings Execution::solve_symbols() const {
-  Bindings bindings(model_->graph().symbols.size(), -1);
+  Bindings bindings(model_->graph().symbols.size(), kUnbound);
   for (int port = 0; port < input_count_; ++port) {
     const Slot& slot = slots_[port];
     TK_REQUIRE(InputError, slot.tensor, "{} is not bound", slot.label);
@@ -125,7 +135,7 @@ Bindings Execution::solve_symbols() const {
                      (symbol == nullptr || (size - offset) % scale == 0),
                  "{}: expected shape {}, got {}", slot.label, allowed_shape(slot.type.shape),
                  slot.tensor->shape);
-      if (symbol != nullptr && bindings[symbol->id] < 0) {
+      if (symbol != nullptr && bindings[symbol->id] == kUnbound) {
         bindings[symbol->id] = (size - offset) / scale;
       }
     }
@@ -146,19 +156,24 @@ void Execution::check_shape(const Slot& slot, const Bindings& bindings) const {
 }
 
 Ints Execution::shape(int port) const {
-  const Shape& shape = slots_.at(port).type.shape;
-  return is_static(shape) ? static_sizes(shape) : sizes_at(shape, solve_symbols());
+  const Slot& slot = slots_.at(port);
+  if (is_static(slot.type.shape)) return static_sizes(slot.type.shape);
+  if (slot.found_shape) return *slot.found_shape;
+  const Bindings bindings = solve_symbols();
+  return map(slot.type.shape, [&](const Dim& size) {
+    return size.is_bound(bindings) ? size.at(bindings) : size.bounds().max;
+  });
 }
 
-bool Execution::needs_staging(int port) const {
-  const TensorView& tensor = slots_[port].tensor.value();
+bool Execution::needs_staging(int port, const TensorView& tensor) const {
   if (tensor.device != model_->device() || !is_dense(tensor.shape, tensor.strides) ||
       reinterpret_cast<std::intptr_t>(tensor.data) % alignment_ != 0) {
     return true;
   }
   // An output must not be written while something in the same memory may still be read.
   for (int other = 0; port >= input_count_ && other < std::ssize(slots_); ++other) {
-    if (other != port && may_overlap(tensor, slots_[other].tensor.value())) return true;
+    const std::optional<TensorView>& bound = slots_[other].tensor;
+    if (other != port && bound && may_overlap(tensor, *bound)) return true;
   }
   return false;
 }
@@ -174,11 +189,18 @@ TensorView Execution::stage(Slot& slot) {
           model_->device()};
 }
 
-void Execution::run(void* stream) {
-  const Bindings bindings = solve_symbols();
+void Execution::check_outputs(const Bindings& bindings, bool has_allocator) {
   for (int port = input_count_; port < std::ssize(slots_); ++port) {
     Slot& slot = slots_[port];
     if (slot.overwrites >= 0) slot.tensor = slots_[slot.overwrites].tensor;
+    if (slot.is_open) {
+      slot.found_shape.reset();
+      if (has_allocator) slot.tensor.reset();
+      TK_REQUIRE(InputError, has_allocator || slot.tensor, "{} is not bound", slot.label);
+      TK_REQUIRE(InputError, has_allocator || is_dense(slot.tensor->shape, slot.tensor->strides),
+                 "{} must be dense, because its size depends on data", slot.label);
+      continue;
+    }
     check_shape(slot, bindings);
     for (int input = 0; slot.overwrites >= 0 && input < input_count_; ++input) {
       TK_REQUIRE(InputError,
@@ -191,24 +213,82 @@ void Execution::run(void* stream) {
                slots_[slot.overwrites >= 0 ? slot.overwrites : port].label, slot.tensor->shape,
                slot.tensor->strides);
   }
+}
 
-  executor_->begin(stream);
+TensorView Execution::readable(int port, void* stream) {
+  const TensorView& tensor = slots_[port].tensor.value();
+  if (contains(tensor.shape, 0) || !needs_staging(port, tensor)) return tensor;
+  TensorView staged = stage(slots_[port]);
+  executor_->copy(tensor, staged, stream);
+  return staged;
+}
+
+void Execution::run_stretch(const Bindings& bindings, void* stream) {
   std::vector<void*> ports(slots_.size());
   std::vector<std::pair<TensorView, const TensorView*>> results;
   for (int port = 0; port < std::ssize(slots_); ++port) {
     const TensorView& tensor = slots_[port].tensor.value();
-    ports[port] = tensor.data;
-    if (contains(tensor.shape, 0) || !needs_staging(port)) continue;
-    TensorView staged = stage(slots_[port]);
-    ports[port] = staged.data;
-    if (port < input_count_) {
-      executor_->copy(tensor, staged, stream);
+    if (contains(tensor.shape, 0) || !needs_staging(port, tensor)) {
+      ports[port] = tensor.data;
+    } else if (port < input_count_) {
+      ports[port] = readable(port, stream).data;
     } else {
-      results.emplace_back(std::move(staged), &tensor);
+      ports[port] = results.emplace_back(stage(slots_[port]), &tensor).first.data;
     }
   }
-  executor_->run(bindings, ports, stream);
+  executor_->run(program_, bindings, ports, stream);
   for (const auto& [staged, tensor] : results) executor_->copy(staged, *tensor, stream);
+}
+
+void Execution::run_stages(const Bindings& bindings, const Allocator& allocator, void* stream) {
+  const auto output = [&](std::size_t index, const Ints& sizes) -> TensorView {
+    const int port = input_count_ + static_cast<int>(index);
+    Slot& slot = slots_[port];
+    if (!slot.is_open) return slot.tensor.value();
+    if (!slot.tensor) bind(port, allocator(port, sizes));
+    TK_REQUIRE(InputError, product(sizes) <= product(slot.tensor->shape),
+               "{}: the result's shape is {}, which does not fit the {} that is bound", slot.label,
+               sizes, slot.tensor->shape);
+    slot.found_shape = sizes;
+    return {slot.tensor->data, slot.type.dtype, sizes, dense_strides(sizes), slot.tensor->device};
+  };
+  const auto destination = [&](std::size_t index, const Ints& sizes) {
+    const TensorView tensor = output(index, sizes);
+    return needs_staging(input_count_ + static_cast<int>(index), tensor) ? nullptr : tensor.data;
+  };
+
+  std::vector<Held> inputs(input_count_);
+  for (int port = 0; port < input_count_; ++port) inputs[port].view = readable(port, stream);
+  std::vector<Held> results = sequencer_.run(inputs, bindings, destination, stream);
+  // A result may be an input's own memory, which another result is about to overwrite.
+  for (Held& result : results) {
+    if (any_of(inputs, [&](const Held& input) { return may_overlap(result.view, input.view); })) {
+      result = sequencer_.copy_of(result);
+    }
+  }
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    const TensorView& result = results[index].view;
+    const TensorView tensor = output(index, result.shape);
+    if (tensor.data != result.data && !contains(result.shape, 0)) {
+      executor_->copy(result, tensor, stream);
+    }
+  }
+}
+
+void Execution::run(void* stream, const Allocator& allocator) {
+  const Bindings bindings = solve_symbols();
+  check_outputs(bindings, allocator != nullptr);
+  executor_->begin(stream);
+  try {
+    if (model_->routines().is_one_stretch) {
+      run_stretch(bindings, stream);
+    } else {
+      run_stages(bindings, allocator, stream);
+    }
+  } catch (...) {
+    executor_->end(stream);  // What was queued still uses the scratch memory.
+    throw;
+  }
   executor_->end(stream);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/compiled_model.h"
+#include "runtime/sequencer.h"
 
 namespace tensorkiln {
 
@@ -8,15 +8,21 @@ namespace tensorkiln {
 /// copies whatever the device cannot use where it lies.
 class Execution {
  public:
+  /// Supplies an output whose size depends on data, given its port, once that size is known.
+  using Allocator = std::function<TensorView(int, const Ints&)>;
+
   explicit Execution(std::shared_ptr<const CompiledModel> model);
 
   /// Ports number the model's inputs, then its outputs. Throws InputError for an unknown name.
   int port(std::string_view name) const;
   /// Throws InputError for a wrong type, rank or device. Sizes are checked by `shape` and `run`.
   void bind(int port, const TensorView& tensor);
-  /// Needs every input to be bound.
+  /// Needs every input to be bound. See Context::shape.
   Ints shape(int port) const;
-  void run(void* stream);
+  /// Whether the port's shape depends on data.
+  bool is_open(int port) const { return slots_.at(port).is_open; }
+  /// With an allocator, open outputs are taken from it, whatever is bound to them.
+  void run(void* stream, const Allocator& allocator = {});
 
   const CompiledModel& model() const { return *model_; }
   Executor& executor() { return *executor_; }
@@ -26,18 +32,27 @@ class Execution {
     std::string label;  ///< Such as "input 'x'".
     Type type;
     int overwrites = -1;
+    bool is_open = false;
     std::optional<TensorView> tensor = {};
+    std::optional<Ints> found_shape = {};  ///< Of an open output, by the last run.
     std::shared_ptr<void> staging = {};
     std::int64_t staging_bytes = 0;
   };
 
   Bindings solve_symbols() const;
   void check_shape(const Slot& slot, const Bindings& bindings) const;
-  bool needs_staging(int port) const;
+  void check_outputs(const Bindings& bindings, bool has_allocator);
+  bool needs_staging(int port, const TensorView& tensor) const;
   TensorView stage(Slot& slot);
+  /// The input where the device can read it.
+  TensorView readable(int port, void* stream);
+  void run_stretch(const Bindings& bindings, void* stream);
+  void run_stages(const Bindings& bindings, const Allocator& allocator, void* stream);
 
   std::shared_ptr<const CompiledModel> model_;
+  const Program& program_;  ///< The first.
   std::unique_ptr<Executor> executor_;
+  Sequencer sequencer_;
   std::int64_t alignment_;
   int input_count_;
   std::vector<Slot> slots_;

@@ -22,9 +22,31 @@ DType decode_dtype(const Json& json) {
   return parse_enum<DType>(json.get<std::string>(), "a type");
 }
 
+Json encode(const Type& type) {
+  return {{"dtype", enum_name(type.dtype)}, {"shape", encode(type.shape)}};
+}
+
+Type decode_type(const Json& json, const Graph& graph) {
+  return {decode_dtype(json.at("dtype")), decode_shape(json.at("shape"), graph)};
+}
+
+/// All but the symbols and origins, which a body shares with the outermost graph.
+Json encode_contents(const Graph& graph, WeightWriter& weights);
+
+struct Decoder {
+  const WeightReader& weights;
+  int depth = 0;  ///< Of the bodies that are being read.
+
+  void read_contents(const Json& json, Graph& graph) const;
+  void add_node(const Json& node, Graph& graph) const;
+  Attribute attribute(const std::string& kind, const Json& value, const Graph& graph) const;
+};
+
 /// Gives an attribute's kind and value.
 struct AttributeEncoder {
   using Result = std::pair<const char*, Json>;
+
+  WeightWriter& weights;
 
   Result operator()(bool value) const { return {"bool", value}; }
   Result operator()(std::int64_t value) const { return {"int", value}; }
@@ -34,9 +56,14 @@ struct AttributeEncoder {
   Result operator()(const Ints& value) const { return {"ints", value}; }
   Result operator()(const Dim& value) const { return {"dim", value.encode()}; }
   Result operator()(const Shape& value) const { return {"shape", encode(value)}; }
+  Result operator()(const Types& value) const {
+    return {"types", map(value, [](const Type& type) { return encode(type); })};
+  }
+  Result operator()(const Body& value) const { return {"body", encode_contents(*value, weights)}; }
 };
 
-Attribute decode_attribute(const std::string& kind, const Json& value, const Graph& graph) {
+Attribute Decoder::attribute(const std::string& kind, const Json& value, const Graph& graph) const {
+  constexpr int kDeepestBody = 64;
   if (kind == "bool") return value.get<bool>();
   if (kind == "int") return value.get<std::int64_t>();
   if (kind == "double") return std::bit_cast<double>(value.get<std::uint64_t>());
@@ -44,13 +71,21 @@ Attribute decode_attribute(const std::string& kind, const Json& value, const Gra
   if (kind == "ints") return value.get<Ints>();
   if (kind == "dim") return Dim::decode(value.get<Ints>(), graph.symbols);
   if (kind == "shape") return decode_shape(value, graph);
-  fail<FormatError>("unknown kind of attribute '{}'", kind);
+  if (kind == "types")
+    return map(value, [&](const Json& type) { return decode_type(type, graph); });
+  TK_REQUIRE(FormatError, kind == "body", "unknown kind of attribute '{}'", kind);
+  TK_REQUIRE(FormatError, depth < kDeepestBody, "bodies nest more than {} deep", kDeepestBody);
+  auto body = std::make_shared<Graph>();
+  body->symbols = graph.symbols;
+  body->origins = graph.origins;
+  Decoder{weights, depth + 1}.read_contents(value, *body);
+  return body;
 }
 
-Json encode(const Node& node) {
+Json encode(const Node& node, WeightWriter& weights) {
   Json attributes = Json::array();
   for (const auto& [name, attribute] : node.op.attributes()) {
-    const auto [kind, value] = std::visit(AttributeEncoder(), attribute);
+    const auto [kind, value] = std::visit(AttributeEncoder{weights}, attribute);
     attributes.push_back(Json::array({name, kind, value}));
   }
   return {{"op", node.op.name()},
@@ -60,11 +95,11 @@ Json encode(const Node& node) {
           {"precision", enum_name(node.provenance.precision)}};
 }
 
-void add_node(const Json& node, Graph& graph) {
+void Decoder::add_node(const Json& node, Graph& graph) const {
   Attributes attributes;
   for (const Json& item : node.at("attributes")) {
     attributes.emplace_back(item.at(0).get<std::string>(),
-                            decode_attribute(item.at(1).get<std::string>(), item.at(2), graph));
+                            attribute(item.at(1).get<std::string>(), item.at(2), graph));
   }
   graph.add(Op::make(node.at("op").get<std::string>(), attributes),
             map(node.at("inputs").get<std::vector<int>>(), [](int id) { return Value{id}; }),
@@ -72,17 +107,16 @@ void add_node(const Json& node, Graph& graph) {
 }
 
 /// The inputs and nodes, in the order that numbered their values.
-Json encode_definitions(const Graph& graph) {
+Json encode_definitions(const Graph& graph, WeightWriter& weights) {
   Json definitions = Json::array();
   auto input = graph.inputs().begin();
   for (Value value{0}; value.id < graph.value_count(); ++value.id) {
     const Node* node = graph.producer(value);
     if (node == nullptr) {
-      definitions.push_back({{"input", escape_bytes((input++)->name)},
-                             {"dtype", enum_name(graph.type(value).dtype)},
-                             {"shape", encode(graph.type(value).shape)}});
+      definitions.push_back(encode(graph.type(value)));
+      definitions.back()["input"] = escape_bytes((input++)->name);
     } else if (node->output() == value) {
-      definitions.push_back(encode(*node));
+      definitions.push_back(encode(*node, weights));
     }
   }
   return definitions;
@@ -120,11 +154,49 @@ Json encode(const Port& output) {
           {"overwrites", output.overwrites}};
 }
 
+Json encode(const Assumption& assumption) {
+  return {{"margin", assumption.margin.encode()},
+          {"text", escape_bytes(assumption.text)},
+          {"origin", assumption.origin}};
+}
+
 template <class T>
 Json encode_each(const std::vector<T>& items) {
   Json list = Json::array();
   for (const T& item : items) list.push_back(encode(item));
   return list;
+}
+
+Json encode_contents(const Graph& graph, WeightWriter& weights) {
+  return {{"definitions", encode_definitions(graph, weights)},
+          {"data", encode_data(graph, weights)},
+          {"assumptions", encode_each(graph.assumptions)},
+          {"outputs", encode_each(graph.outputs)}};
+}
+
+void Decoder::read_contents(const Json& json, Graph& graph) const {
+  for (const Json& item : json.at("definitions")) {
+    if (item.contains("input")) {
+      graph.add_input(unescape_bytes(item.at("input")), decode_type(item, graph));
+    } else {
+      add_node(item, graph);
+    }
+  }
+  for (const Json& item : json.at("data")) {
+    const Value value{item.at("value").get<int>()};
+    const StoredTensor stored{decode_dtype(item.at("dtype")), item.at("strides").get<Ints>(),
+                              item.at("section").get<std::int64_t>()};
+    graph.set_data(value, weights.get(stored, static_sizes(graph.type(value).shape)));
+  }
+  for (const Json& output : json.at("outputs")) {
+    graph.outputs.push_back({unescape_bytes(output.at("name")),
+                             Value{output.at("value").get<int>()},
+                             output.at("overwrites").get<int>()});
+  }
+  for (const Json& item : json.at("assumptions")) {
+    graph.assumptions.push_back({Dim::decode(item.at("margin").get<Ints>(), graph.symbols),
+                                 unescape_bytes(item.at("text")), item.at("origin").get<int>()});
+  }
 }
 
 }  // namespace
@@ -157,11 +229,10 @@ std::string unescape_bytes(const Json& text) {
 }
 
 Json graph_to_json(const Graph& graph, WeightWriter& weights) {
-  return {{"symbols", encode_each(graph.symbols)},
-          {"origins", encode_each(graph.origins)},
-          {"definitions", encode_definitions(graph)},
-          {"data", encode_data(graph, weights)},
-          {"outputs", encode_each(graph.outputs)}};
+  Json json = encode_contents(graph, weights);
+  json["symbols"] = encode_each(graph.symbols);
+  json["origins"] = encode_each(graph.origins);
+  return json;
 }
 
 Graph graph_from_json(const Json& json, const WeightReader& weights) {
@@ -177,25 +248,7 @@ Graph graph_from_json(const Json& json, const WeightReader& weights) {
     graph.origins.push_back({text("call"), text("module"), text("file"),
                              origin.at("line").get<int>(), text("function"), text("source")});
   }
-  for (const Json& item : json.at("definitions")) {
-    if (item.contains("input")) {
-      graph.add_input(unescape_bytes(item.at("input")),
-                      {decode_dtype(item.at("dtype")), decode_shape(item.at("shape"), graph)});
-    } else {
-      add_node(item, graph);
-    }
-  }
-  for (const Json& item : json.at("data")) {
-    const Value value{item.at("value").get<int>()};
-    const StoredTensor stored{decode_dtype(item.at("dtype")), item.at("strides").get<Ints>(),
-                              item.at("section").get<std::int64_t>()};
-    graph.set_data(value, weights.get(stored, static_sizes(graph.type(value).shape)));
-  }
-  for (const Json& output : json.at("outputs")) {
-    graph.outputs.push_back({unescape_bytes(output.at("name")),
-                             Value{output.at("value").get<int>()},
-                             output.at("overwrites").get<int>()});
-  }
+  Decoder{weights}.read_contents(json, graph);
   return graph;
 }
 

@@ -17,7 +17,9 @@ struct Numerics {
   bool strict_nan = false;
 };
 
-/// One context's scratch memory on a device, and its means of running the plan there.
+class Program;
+
+/// One context's scratch memory on a device, and its means of running a model's plans there.
 /// Used by one thread at a time. `stream` is a CUDA stream, and means nothing to the CPU.
 class Executor {
  public:
@@ -25,14 +27,15 @@ class Executor {
 
   /// `ports` holds the inputs, then the outputs: on the device, dense, row-major and aligned to
   /// Program::alignment. No output overlaps anything else.
-  virtual void run(const Bindings& bindings, const std::vector<void*>& ports, void* stream) = 0;
+  virtual void run(const Program& program, const Bindings& bindings,
+                   const std::vector<void*>& ports, void* stream) = 0;
 
   virtual std::shared_ptr<void> allocate(std::int64_t bytes) = 0;
   /// Copies between tensors of one type and shape, with any strides, on the host or the device.
   /// The strides are given. Host memory is done with when this returns.
   virtual void copy(const TensorView& from, const TensorView& to, void* stream) = 0;
 
-  /// These bracket the copies and the run of one call.
+  /// These bracket the copies and the runs of one call.
   virtual void begin(void* /*stream*/) {}
   virtual void end(void* /*stream*/) {}
   /// Returns when the stream's work is done.
@@ -44,7 +47,7 @@ class Program {
  public:
   virtual ~Program() = default;
 
-  /// The executor must not outlive the program.
+  /// It runs any program of this target and device, and must not outlive one that it has run.
   virtual std::unique_ptr<Executor> executor() const = 0;
   /// In bytes. An element's own alignment is always kept.
   virtual std::int64_t alignment() const { return 1; }

@@ -21,7 +21,7 @@ using ops::Reduction;
 testing::AssertionResult kernels_agree(const Graph& graph, const Tensors& inputs, double tolerance,
                                        const BuildSetup& setup = {}) {
   const auto model = build(graph, setup);
-  const std::string kernels = fmt::format("{}", model->program().kernels());
+  const std::string kernels = fmt::format("{}", model->built().kernels());
   if (kernels.find("reference") != kernels.npos) return testing::AssertionFailure() << kernels;
   return agree(run(model, inputs), evaluate(graph, inputs), tolerance) << " by " << kernels << "\n"
                                                                        << to_text(graph);
@@ -48,7 +48,7 @@ Tensor awkward_numbers() {
 /// Each element within 1e-6 of its own size. Results too small to be normal floats may vanish.
 void expect_each_close(const Graph& graph, const Tensors& inputs) {
   const auto model = build(graph);
-  ASSERT_EQ(model->program().kernels(), std::vector<std::string>{"formula"});
+  ASSERT_EQ(model->built().kernels(), std::vector<std::string>{"formula"});
   const std::vector<double> got = values_of(run(model, inputs)[0]);
   const std::vector<double> wanted = values_of(evaluate(graph, inputs)[0]);
   for (std::size_t i = 0; i < got.size(); ++i) {
@@ -276,8 +276,8 @@ TEST(CpuConv, FusesAResidualAtLargerSizes) {
     const Tensors inputs = random.inputs(model.graph);
     const auto fused = build(model.graph, {.threads = 1 + seed % 4});
     ASSERT_TRUE(agree(run(fused, inputs), run(build(model.graph, {.onednn = false}), inputs), 1e-5))
-        << fmt::format("seed {} by {}\n", seed, fused->program().kernels())
-        << to_text(fused->plan());
+        << fmt::format("seed {} by {}\n", seed, fused->built().kernels())
+        << to_text(fused->plans()[0]);
   }
 }
 

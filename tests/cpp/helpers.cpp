@@ -3,6 +3,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "compiler/stages.h"
 #include "passes/passes.h"
 #include "targets/cpu/target.h"
 
@@ -36,8 +37,7 @@ Tensors Random::inputs(const Graph& graph, const Bindings& bindings) {
 }
 
 Dim Model::symbol(const std::string& name, std::int64_t min, std::int64_t max, std::int64_t opt) {
-  graph.symbols.push_back({static_cast<int>(graph.symbols.size()), name, min, max, opt});
-  return Dim(graph.symbols.back());
+  return graph.add_symbol(name, min, max, opt);
 }
 
 Value Model::input(const Shape& shape, DType dtype) {
@@ -95,8 +95,9 @@ std::shared_ptr<const CompiledModel> build(const Graph& graph, const BuildSetup&
   options.log_level = LogLevel::error;
   const Log log(options);
   const EngineData data{optimize(graph, setup.precision, log), "cpu", {false, setup.strict_nan}};
+  const auto plan = [&](const Graph& stretch) { return make_plan(stretch, setup.abilities, log); };
   return std::make_shared<const CompiledModel>(
-      data, data.graph, make_plan(data.graph, setup.abilities, log),
+      data, make_routines(data.graph, plan, log),
       setup.onednn ? cpu::target() : cpu::target_without_onednn(), options);
 }
 

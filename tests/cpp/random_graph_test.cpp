@@ -36,8 +36,8 @@ void expect_agreement(Random& random, const Graph& graph, const BuildSetup& setu
     const Tensors inputs = random.inputs(graph, bindings);
     const Tensors expected = evaluate(graph, inputs, bindings);
     ASSERT_TRUE(agree(run(engine, context, inputs), expected, tolerance, 1))
-        << fmt::format("at {}, by {}\n", bindings, model->program().kernels())
-        << to_text(model->plan());
+        << fmt::format("at {}, by {}\n", bindings, model->built().kernels())
+        << to_text(model->plans()[0]);
   }
 }
 
@@ -62,7 +62,7 @@ TEST(RandomGraphs, AgreeWhenPlannedForCudaInFloat16) {
     const BuildSetup setup{.abilities = kLikeCuda, .precision = DType::float16};
     expect_agreement(r, g, setup, 5e-3);
     const auto has_prologue = [](const Step& step) { return !step.prologue.empty(); };
-    prologues += any_of(build(g, setup)->plan().steps, has_prologue) ? 1 : 0;
+    prologues += any_of(build(g, setup)->plans()[0].steps, has_prologue) ? 1 : 0;
   });
   EXPECT_GT(prologues, 0) << "the graphs no longer reach this kind of fusion";
 }
@@ -101,7 +101,7 @@ std::vector<Ints> live_buffers(const Plan& plan) {
 TEST(RandomGraphs, NeverPlaceLiveBuffersTogether) {
   for_random_graphs(500000, [](Random& random, const Graph& graph) {
     const auto model = build(graph, {.abilities = kLikeCuda, .precision = DType::float16});
-    const Plan& plan = model->plan();
+    const Plan& plan = model->plans()[0];
     const Bindings bindings = random_bindings(random, graph);
     const Placement placement = place_buffers(plan, bindings);
     EXPECT_GE(placement.bytes, placement.peak_alive);
@@ -123,7 +123,7 @@ TEST(RandomGraphs, KeepEveryOperandInsideItsBuffer) {
   for_random_graphs(600000, [](Random& random, const Graph& graph) {
     const auto model = build(graph, {.abilities = kLikeCuda, .precision = DType::float16});
     const Bindings bindings = random_bindings(random, graph);
-    for (const Step& step : model->plan().steps) {
+    for (const Step& step : model->plans()[0].steps) {
       std::vector<Operand> operands = step.reads();
       operands.push_back(step.output);
       for (const Operand& operand : operands) {
@@ -132,7 +132,7 @@ TEST(RandomGraphs, KeepEveryOperandInsideItsBuffer) {
         const std::int64_t start = operand.offset.at(bindings) * bytes_of(operand.dtype);
         EXPECT_GE(start, 0);
         EXPECT_LE(start + shape.span_bytes(),
-                  model->plan().buffers[operand.buffer].bytes.at(bindings));
+                  model->plans()[0].buffers[operand.buffer].bytes.at(bindings));
       }
     }
   });

@@ -7,9 +7,7 @@ bool Importer::has_converter(const std::string& key) const {
 }
 
 Dim Importer::add_symbol(std::string name, std::int64_t min, std::int64_t max, std::int64_t opt) {
-  graph_.symbols.push_back(
-      {static_cast<int>(graph_.symbols.size()), std::move(name), min, max, opt});
-  return Dim(graph_.symbols.back());
+  return graph_.add_symbol(std::move(name), min, max, opt);
 }
 
 Value Importer::add_input(std::string name, Type type) {
@@ -74,7 +72,7 @@ bool Importer::agree(const Type& ours, const Type& theirs) const {
 
 Value Importer::placeholder(Type type) {
   failed_ = true;
-  return graph_.add_input("", std::move(type));
+  return builder_.emit(Placeholder{{std::move(type)}}, {});
 }
 
 Graph Importer::finish() {

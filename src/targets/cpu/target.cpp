@@ -43,14 +43,16 @@ class CpuProgram final : public Program {
 
 class CpuExecutor final : public Executor {
  public:
-  explicit CpuExecutor(const CpuProgram& program) : program_(program) {}
-
-  void run(const Bindings& bindings, const std::vector<void*>& ports, void*) override {
-    const ThreadScope scope(program_.wanted_threads());
+  void run(const Program& any, const Bindings& bindings, const std::vector<void*>& ports,
+           void*) override {
+    const auto& program = static_cast<const CpuProgram&>(any);
+    const ThreadScope scope(program.wanted_threads());
     // Kernels are made for a number of threads, which changes in a forked process.
     if (std::exchange(threads_, scope.threads()) != scope.threads()) schedules_.clear();
     Schedule& schedule =
-        schedules_.get(bindings, [&] { return program_.specialise(bindings, scope); });
+        schedules_.try_emplace(&program, kShapesKept).first->second.get(bindings, [&] {
+          return program.specialise(bindings, scope);
+        });
     if (arena_.data == nullptr || arena_.elements() < schedule.arena_bytes()) {
       arena_ = {};  // Freed first, so that the two never exist together.
       arena_ = allocate_bytes(schedule.arena_bytes());
@@ -68,15 +70,12 @@ class CpuExecutor final : public Executor {
   }
 
  private:
-  const CpuProgram& program_;
   int threads_ = 0;
-  Recent<Bindings, Schedule> schedules_{kShapesKept};
+  std::map<const Program*, Recent<Bindings, Schedule>> schedules_;
   Tensor arena_;
 };
 
-std::unique_ptr<Executor> CpuProgram::executor() const {
-  return std::make_unique<CpuExecutor>(*this);
-}
+std::unique_ptr<Executor> CpuProgram::executor() const { return std::make_unique<CpuExecutor>(); }
 
 bool is_product(const Step& step) {
   return step.as<ops::Conv>() != nullptr || step.as<ops::MatMul>() != nullptr;

@@ -40,8 +40,7 @@ struct Recording {
 
 class CudaExecutor final : public Executor {
  public:
-  explicit CudaExecutor(const CudaProgram& program)
-      : program_(program), gpu_(program.resources().gpu()), plan_(program.resources().plan()) {
+  explicit CudaExecutor(Resources& resources) : resources_(resources), gpu_(resources.gpu()) {
     const Gpu::Scope scope(gpu_);
     capture_stream_ = gpu_.make_stream();
     finished_ = gpu_.make_event(CU_EVENT_DISABLE_TIMING);
@@ -58,6 +57,7 @@ class CudaExecutor final : public Executor {
     const Gpu::Scope scope(gpu_);
     raise_index_fault("in an earlier call, whose results are therefore wrong, ");
     results_are_on_host_ = false;
+    has_launched_ = false;
     CUstreamCaptureStatus status{};
     TK_DRIVER(cuStreamIsCapturing, static_cast<CUstream>(stream), &status);
     caller_captures_ = status != CU_STREAM_CAPTURE_STATUS_NONE;
@@ -74,20 +74,27 @@ class CudaExecutor final : public Executor {
     if (results_are_on_host_) raise_index_fault("");
   }
 
-  void run(const Bindings& bindings, const std::vector<void*>& ports, void* stream) override {
+  void run(const Program& any, const Bindings& bindings, const std::vector<void*>& ports,
+           void* stream) override {
+    const auto& program = static_cast<const CudaProgram&>(any);
     const Gpu::Scope scope(gpu_);
     if (caller_captures_) {
       // The caller's graph may be replayed at any time, so it gets memory that nothing else uses.
-      const Placement placement = place_buffers(plan_, bindings);
-      const Memory arena = gpu_.allocate(arena_bytes(placement, bindings));
-      Frame frame = make_frame(placement, arena, bindings, ports, static_cast<CUstream>(stream));
-      program_.launch(frame);
+      const Placement placement = place_buffers(program.resources().plan(), bindings);
+      const Memory arena = gpu_.allocate(arena_bytes(program, placement, bindings));
+      Frame frame =
+          make_frame(program, placement, arena, bindings, ports, static_cast<CUstream>(stream));
+      program.launch(frame);
       lent_.push_back(arena);
       for (const std::weak_ptr<void>& held : staging_) lent_.push_back(held.lock());
       lent_.insert(lent_.end(), frame.retained.begin(), frame.retained.end());
       return;
     }
-    Recording& recording = recordings_.get(bindings, [&] { return record(bindings, ports); });
+    Recording& recording =
+        recordings_.try_emplace(&program, kShapesKept).first->second.get(bindings, [&] {
+          return record(program, bindings, ports, static_cast<CUstream>(stream));
+        });
+    has_launched_ = true;
     recording.aim_at(ports);
     TK_DRIVER(cuGraphLaunch, recording.executable.get(), static_cast<CUstream>(stream));
   }
@@ -102,7 +109,11 @@ class CudaExecutor final : public Executor {
 
   void copy(const TensorView& from, const TensorView& to, void* stream) override {
     const Gpu::Scope scope(gpu_);
-    transfer(from, to, static_cast<CUstream>(stream), program_.resources());
+    TK_REQUIRE(
+        InputError, !caller_captures_ || to.device != Device{},
+        "a CUDA graph cannot hold this call, because the host must wait for a result, a size "
+        "or a branch");
+    transfer(from, to, static_cast<CUstream>(stream), resources_);
     results_are_on_host_ |= to.device == Device{};
   }
 
@@ -122,55 +133,59 @@ class CudaExecutor final : public Executor {
                      ops::describe_bad_index(fault.index, fault.size_plus_one - 1));
   }
 
-  std::int64_t arena_bytes(const Placement& placement, const Bindings& bindings) {
-    return placement.bytes + program_.workspace_bytes(bindings, handles_);
+  std::int64_t arena_bytes(const CudaProgram& program, const Placement& placement,
+                           const Bindings& bindings) {
+    return placement.bytes + program.workspace_bytes(bindings, handles_);
   }
 
-  Frame make_frame(const Placement& placement, const Memory& arena, const Bindings& bindings,
-                   const std::vector<void*>& ports, CUstream stream) {
+  Frame make_frame(const CudaProgram& program, const Placement& placement, const Memory& arena,
+                   const Bindings& bindings, const std::vector<void*>& ports, CUstream stream) {
     auto* start = static_cast<std::byte*>(arena.get());
-    Frame frame{plan_, bindings, stream, handles_, {}, start + placement.bytes};
+    const Plan& plan = program.resources().plan();
+    Frame frame{plan, bindings, stream, handles_, {}, start + placement.bytes};
     frame.index_fault = index_fault_.get();
-    for (std::size_t i = 0; i < plan_.buffers.size(); ++i) {
-      const int port = plan_.buffers[i].port;
+    for (std::size_t i = 0; i < plan.buffers.size(); ++i) {
+      const int port = plan.buffers[i].port;
       frame.buffers.push_back(port >= 0 ? ports[port] : start + placement.offsets[i]);
     }
     return frame;
   }
 
-  Recording record(const Bindings& bindings, const std::vector<void*>& ports) {
+  Recording record(const CudaProgram& program, const Bindings& bindings,
+                   const std::vector<void*>& ports, CUstream stream) {
     // What follows may drop a graph or the arena that the last run still uses.
+    if (has_launched_) TK_DRIVER(cuEventRecord, finished_.get(), stream);
     TK_DRIVER(cuEventSynchronize, finished_.get());
-    const Placement placement = place_buffers(plan_, bindings);
-    if (const std::int64_t bytes = arena_bytes(placement, bindings); bytes > capacity_) {
-      recordings_.clear();
+    const Placement placement = place_buffers(program.resources().plan(), bindings);
+    if (const std::int64_t bytes = arena_bytes(program, placement, bindings); bytes > capacity_) {
+      for (auto& item : recordings_) item.second.clear();
       capacity_ = -1;
       arena_.reset();
       arena_ = gpu_.allocate(bytes);
       capacity_ = bytes;
     }
     Recording recording;
-    Frame frame = make_frame(placement, arena_, bindings, ports, capture_stream_.get());
+    Frame frame = make_frame(program, placement, arena_, bindings, ports, capture_stream_.get());
     frame.port_uses = &recording.port_uses;
-    recording.graph = gpu_.capture(frame.stream, [&] { program_.launch(frame); });
+    recording.graph = gpu_.capture(frame.stream, [&] { program.launch(frame); });
     recording.executable = gpu_.instantiate(recording.graph.get());
     recording.retained = std::move(frame.retained);
     return recording;
   }
 
-  const CudaProgram& program_;
+  Resources& resources_;  ///< For the kernel that copies.
   const Gpu& gpu_;
-  const Plan& plan_;
   Handle<CUstream> capture_stream_;
   Handle<CUevent> finished_;
   LibraryHandles handles_;
   void* last_stream_ = nullptr;
   bool caller_captures_ = false;
+  bool has_launched_ = false;  ///< In this call.
   bool results_are_on_host_ = false;
   std::shared_ptr<IndexFault> index_fault_;
   Memory arena_;
   std::int64_t capacity_ = -1;
-  Recent<Bindings, Recording> recordings_{kShapesKept};
+  std::map<const Program*, Recent<Bindings, Recording>> recordings_;
   std::vector<std::weak_ptr<void>> staging_;       ///< What `allocate` has given out.
   std::vector<std::shared_ptr<const void>> lent_;  ///< To graphs of the caller's.
 };
@@ -178,7 +193,7 @@ class CudaExecutor final : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> CudaProgram::executor() const {
-  return std::make_unique<CudaExecutor>(*this);
+  return std::make_unique<CudaExecutor>(resources_);
 }
 
 }  // namespace tensorkiln::cuda

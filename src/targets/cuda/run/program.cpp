@@ -23,14 +23,23 @@ std::vector<std::string> CudaProgram::kernels() const {
 
 std::int64_t CudaProgram::workspace_bytes(const Bindings& bindings, LibraryHandles& handles) const {
   std::int64_t most = 0;
-  for (const StepKernels& step : selection_.steps) {
-    most = std::max(most, step.workspace_bytes(bindings, handles));
+  for (const StepKernels* step : steps_with_work(bindings)) {
+    most = std::max(most, step->workspace_bytes(bindings, handles));
   }
   return most;
 }
 
 void CudaProgram::launch(Frame& frame) const {
-  for (const StepKernels& step : selection_.steps) step.launch(frame);
+  for (const StepKernels* step : steps_with_work(frame.bindings)) step->launch(frame);
+}
+
+std::vector<const StepKernels*> CudaProgram::steps_with_work(const Bindings& bindings) const {
+  std::vector<const StepKernels*> steps;
+  for (std::size_t i = 0; i < selection_.steps.size(); ++i) {
+    const Shape& shape = resources_.plan().steps[i].output.shape;
+    if (!contains(sizes_at(shape, bindings), 0)) steps.push_back(&selection_.steps[i]);
+  }
+  return steps;
 }
 
 std::string find_obstacle(int device) {

@@ -19,6 +19,8 @@ class CudaProgram final : public Program {
   void launch(Frame& frame) const;
 
  private:
+  std::vector<const StepKernels*> steps_with_work(const Bindings& bindings) const;
+
   mutable Resources resources_;
   Selection selection_;
   std::int64_t tuned_workspace_bytes_ = 0;

@@ -1,0 +1,330 @@
+#include "compiler/stages.h"
+
+#include <map>
+#include <set>
+
+#include "ops/control.h"
+#include "ops/external.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace tensorkiln {
+namespace {
+
+using SymbolSet = std::set<std::int64_t>;
+
+void insert_symbols(const Shape& shape, SymbolSet& symbols) {
+  for (const Dim& size : shape) {
+    for (const std::int64_t id : size.symbols()) symbols.insert(id);
+  }
+}
+
+/// Those that a node mentions, in its bodies too.
+SymbolSet symbols_of(const Node& node) {
+  SymbolSet symbols;
+  insert_symbols(node.op.sizes(), symbols);
+  for (const Body& body : node.op.bodies()) {
+    for (const Node& inner : body->nodes()) symbols.merge(symbols_of(inner));
+    for (const Assumption& each : body->assumptions) insert_symbols({each.margin}, symbols);
+  }
+  return symbols;
+}
+
+/// Those that a tensor of this type gives a value.
+Ints readable_symbols(const Type& type) {
+  Ints ids;
+  for (const Dim& size : type.shape) {
+    std::int64_t scale = 0;
+    std::int64_t offset = 0;
+    if (const Symbol* symbol = size.linear_in(scale, offset)) ids.push_back(symbol->id);
+  }
+  return ids;
+}
+
+/// Whether a stretch does better to compute the node again than to be handed its result.
+bool is_free(const Graph& graph, const Node& node) {
+  return node.op.is_view() ||
+         (is_function(node.op, ops::Fn::cast) &&
+          bytes_of(graph.type(node.inputs[0]).dtype) <= bytes_of(graph.type(node.output()).dtype));
+}
+
+Value copy_constant(const Graph& from, Value value, Graph& to) {
+  const Type& type = from.type(value);
+  const std::string name = from.literal(value) ? "" : fmt::format("outer{}", value.id);
+  const Value copy = to.add(Constant{name, type.dtype, static_sizes(type.shape)}, {}).output();
+  to.set_data(copy, *from.data(value));
+  return copy;
+}
+
+/// Orders a graph into levels: the stretch of level n runs, then the barriers of level n.
+struct Levels {
+  /// `known` has the symbols that have values on entry.
+  Levels(const Graph& graph, const SymbolSet& known) : of_value(graph.value_count()) {
+    for (const std::int64_t id : known) of_symbol[id] = 0;
+    for (const Node& node : graph.nodes()) place_early(graph, node);
+    // Kernels then move as late as they can, next to their readers, with which they may fuse.
+    std::vector<int> needed(graph.value_count(), last);
+    for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+      int& level = of_value[node->output().id];
+      if (!node->op.is_barrier()) level = needed[node->output().id];
+      for (const Value input : node->inputs) needed[input.id] = std::min(needed[input.id], level);
+    }
+  }
+
+  int of(const Node& node) const { return of_value[node.output().id]; }
+
+  std::vector<int> of_value;
+  std::map<std::int64_t, int> of_symbol;  ///< The first level that may use it.
+  int last = 0;
+
+ private:
+  void place_early(const Graph& graph, const Node& node) {
+    int level = 0;
+    for (const Value input : node.inputs) {
+      const Node* producer = graph.producer(input);
+      const bool follows_barrier = producer != nullptr && producer->op.is_barrier();
+      level = std::max(level, of_value[input.id] + (follows_barrier ? 1 : 0));
+    }
+    const bool finds_sizes = node.op.is_barrier() && !node.op.is<ops::Custom>();
+    for (const std::int64_t id : symbols_of(node)) {
+      const auto found = of_symbol.find(id);
+      TK_RULE(found != of_symbol.end() || finds_sizes, "nothing gives the size '{}' before {}",
+              graph.symbols.at(id).name, node.op.name());
+      if (found != of_symbol.end()) level = std::max(level, found->second);
+    }
+    for (const Value output : node.outputs) {
+      of_value[output.id] = level;
+      for (const std::int64_t id : finds_sizes ? readable_symbols(graph.type(output)) : Ints()) {
+        // What follows a check of a size may rely on it.
+        if (node.op.is<ops::Measure>() || !of_symbol.contains(id)) of_symbol[id] = level + 1;
+      }
+    }
+    last = std::max(last, level + (node.op.is_barrier() ? 1 : 0));
+  }
+};
+
+class Stager {
+ public:
+  Stager(const Graph& whole, const std::function<Plan(Graph)>& plan, const Log& log)
+      : whole_(whole), plan_(plan), log_(log) {}
+
+  Routines run() {
+    const bool has_barrier =
+        any_of(whole_.nodes(), [](const Node& n) { return n.op.is_barrier(); });
+    routines_.is_one_stretch = !has_barrier && whole_.assumptions.empty();
+    if (routines_.is_one_stretch) {
+      const Levels checked(whole_, with_inputs(whole_, {}));
+      routines_.main = outline_of(whole_);
+      const Routine& main = routines_.main;
+      routines_.main.stages.push_back({main.inputs, main.outputs, {}, {}, add_plan(whole_)});
+    } else {
+      routines_.main = cut(whole_, {});
+    }
+    if (routines_.plans.empty()) add_plan(empty_graph());
+    return std::move(routines_);
+  }
+
+ private:
+  static SymbolSet with_inputs(const Graph& graph, SymbolSet known) {
+    for (const Port& input : graph.inputs()) {
+      for (const std::int64_t id : readable_symbols(graph.type(input.value))) known.insert(id);
+    }
+    SymbolSet used;
+    for (const Port& input : graph.inputs()) insert_symbols(graph.type(input.value).shape, used);
+    for (const std::int64_t id : used) {
+      TK_RULE(known.contains(id), "no input's shape gives the size '{}'",
+              graph.symbols.at(id).name);
+    }
+    return known;
+  }
+
+  static Routine outline_of(const Graph& graph) {
+    const auto value_of = [](const Port& port) { return port.value; };
+    return {map(iota(0, graph.value_count()),
+                [&](std::int64_t id) { return graph.type({static_cast<int>(id)}); }),
+            map(graph.inputs(), value_of), map(graph.outputs, value_of), graph.assumptions};
+  }
+
+  Graph empty_graph() const {
+    Graph graph;
+    graph.symbols = whole_.symbols;
+    graph.origins = whole_.origins;
+    return graph;
+  }
+
+  int add_plan(Graph graph) {
+    routines_.plans.push_back(plan_(std::move(graph)));
+    return static_cast<int>(routines_.plans.size()) - 1;
+  }
+
+  Routine cut(const Graph& graph, const SymbolSet& outer) {
+    const Levels levels(graph, with_inputs(graph, outer));
+    // Backwards, so that each stretch knows which of its values are read later.
+    std::set<Value> wanted;
+    for (const Port& output : graph.outputs) wanted.insert(output.value);
+    std::vector<std::vector<const Node*>> stretches(levels.last + 1);
+    for (int level = levels.last; level >= 0; --level) {
+      for (const Node& node : graph.nodes()) {
+        if (node.op.is_barrier() && levels.of(node) == level) {
+          wanted.insert(node.inputs.begin(), node.inputs.end());
+        }
+      }
+      stretches[level] = gather_stretch(graph, levels, level, wanted);
+    }
+
+    Routine routine = outline_of(graph);
+    for (int level = 0; level <= levels.last; ++level) {
+      const auto is_handed_on = [&](const Node& node) {
+        return levels.of(node) == level && wanted.contains(node.output());
+      };
+      if (!stretches[level].empty()) {
+        routine.stages.push_back(stretch(graph, stretches[level], is_handed_on));
+      }
+      SymbolSet known;
+      for (const auto& [id, first] : levels.of_symbol) {
+        if (first <= level) known.insert(id);
+      }
+      for (const Node& node : graph.nodes()) {
+        if (node.op.is_barrier() && levels.of(node) == level) {
+          routine.stages.push_back(barrier(graph, node, known));
+        }
+      }
+    }
+    note_lifetimes(graph, routine);
+    return routine;
+  }
+
+  /// The nodes that a level's stretch runs. What it reads from earlier ones joins `wanted`.
+  static std::vector<const Node*> gather_stretch(const Graph& graph, const Levels& levels,
+                                                 int level, std::set<Value>& wanted) {
+    std::vector<const Node*> nodes;
+    std::set<Value> read;
+    for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+      if (node->op.is_barrier() || graph.is_constant(*node)) continue;
+      const Value result = node->output();
+      const bool is_here = levels.of(*node) == level;
+      if (read.contains(result) && !is_here && !is_free(graph, *node)) {
+        wanted.insert(result);
+      } else if (read.contains(result) || (is_here && wanted.contains(result))) {
+        nodes.push_back(&*node);
+        read.insert(node->inputs.begin(), node->inputs.end());
+      }
+    }
+    std::reverse(nodes.begin(), nodes.end());
+    return nodes;
+  }
+
+  Stage stretch(const Graph& graph, const std::vector<const Node*>& nodes,
+                const std::function<bool(const Node&)>& is_handed_on) {
+    Stage stage;
+    Graph part = empty_graph();
+    SymbolSet symbols;
+    std::map<Value, Value> inner;
+    const auto read = [&](Value value) {
+      if (const auto found = inner.find(value); found != inner.end()) return found->second;
+      if (graph.is_constant(value)) return inner[value] = copy_constant(graph, value, part);
+      stage.inputs.push_back(value);
+      insert_symbols(graph.type(value).shape, symbols);
+      return inner[value] = part.add_input(fmt::format("in{}", value.id), graph.type(value));
+    };
+    for (const Node* node : nodes) {
+      TK_RULE(!node->op.is<Placeholder>(), "%{} is never computed", node->output().id);
+      const Value result = part.add(node->op, map(node->inputs, read), node->provenance).output();
+      inner[node->output()] = result;
+      symbols.merge(symbols_of(*node));
+      const int origin = node->provenance.origin;
+      if (origin >= 0 && !contains(stage.origins, origin)) stage.origins.push_back(origin);
+      if (!is_handed_on(*node)) continue;
+      stage.outputs.push_back(node->output());
+      part.outputs.push_back({fmt::format("out{}", node->output().id), result});
+    }
+    stage.symbols = {symbols.begin(), symbols.end()};
+    stage.plan = add_plan(std::move(part));
+    return stage;
+  }
+
+  Stage barrier(const Graph& graph, const Node& node, const SymbolSet& known) {
+    Stage stage{.inputs = node.inputs, .outputs = node.outputs, .barrier = node.op};
+    if (node.provenance.origin >= 0) stage.origins = {node.provenance.origin};
+    if (const auto* foreign = node.op.as<ops::Foreign>()) stage.origins = foreign->origins;
+    TK_RULE(all_of(stage.origins,
+                   [&](std::int64_t id) { return id >= 0 && id < std::ssize(whole_.origins); }),
+            "%{} has no such origin", node.output().id);
+    if (node.op.is<ops::Custom>() || node.op.is<ops::Foreign>()) {
+      stage.external = static_cast<int>(routines_.externals.size());
+      routines_.externals.push_back(node.op);
+    }
+    if (node.op.bodies().empty()) return stage;
+
+    // Captured constants move into the bodies, whose kernels can then fold and pack them.
+    const auto* loop = node.op.as<ops::Loop>();
+    const std::int64_t own = loop != nullptr ? loop->carried + loop->sliced : 1;
+    stage.inputs.resize(own);
+    auto next = node.inputs.begin() + own;
+    for (const Body& body : node.op.bodies()) {
+      std::vector<std::optional<Value>> constants(loop != nullptr ? own : 0);
+      for (; constants.size() < body->inputs().size(); ++next) {
+        constants.push_back(graph.is_constant(*next) ? std::optional(*next) : std::nullopt);
+        if (!constants.back()) stage.inputs.push_back(*next);
+      }
+      stage.bodies.push_back(cut(simplify(with_constants(*body, graph, constants), log_), known));
+    }
+    return stage;
+  }
+
+  /// The body, with some of its inputs replaced by constants of the graph around it.
+  Graph with_constants(const Graph& body, const Graph& outer,
+                       const std::vector<std::optional<Value>>& constants) const {
+    Graph result = empty_graph();
+    result.assumptions = body.assumptions;
+    Values inner(body.value_count());
+    for (std::size_t i = 0; i < constants.size(); ++i) {
+      const Port& input = body.inputs()[i];
+      inner[input.value.id] = constants[i] ? copy_constant(outer, *constants[i], result)
+                                           : result.add_input(input.name, body.type(input.value));
+    }
+    const auto read = [&](Value value) { return inner[value.id]; };
+    for (const Node& node : body.nodes()) {
+      const Node& copy = result.add(node.op, map(node.inputs, read), node.provenance);
+      for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+        inner[node.outputs[i].id] = copy.outputs[i];
+        if (const Tensor* data = body.data(node.outputs[i]))
+          result.set_data(copy.outputs[i], *data);
+      }
+    }
+    for (const Port& output : body.outputs)
+      result.outputs.push_back({output.name, read(output.value)});
+    return result;
+  }
+
+  void note_lifetimes(const Graph& graph, Routine& routine) {
+    std::set<Value> seen;
+    const auto is_last_use = [&](Value value) {
+      if (!seen.insert(value).second) return false;
+      if (!graph.is_constant(value)) return true;
+      routine.constants.emplace_back(value, static_cast<int>(routines_.constants.size()));
+      routines_.constants.push_back(graph.data(value)->dense(graph.type(value).dtype));
+      return false;
+    };
+    for (const Value output : routine.outputs) is_last_use(output);
+    for (auto stage = routine.stages.rbegin(); stage != routine.stages.rend(); ++stage) {
+      for (const Values* values : {&stage->outputs, &stage->inputs}) {
+        std::copy_if(values->begin(), values->end(), std::back_inserter(stage->finished),
+                     is_last_use);
+      }
+    }
+  }
+
+  const Graph& whole_;
+  const std::function<Plan(Graph)>& plan_;
+  const Log& log_;
+  Routines routines_;
+};
+
+}  // namespace
+
+Routines make_routines(const Graph& graph, const std::function<Plan(Graph)>& plan, const Log& log) {
+  return Stager(graph, plan, log).run();
+}
+
+}  // namespace tensorkiln
