@@ -76,16 +76,6 @@ class Coordinates {
   bool is_double_;
 };
 
-/// The weight of an element at a distance that is not negative.
-Value filter(Builder& b, const Resampling& how, Value distance) {
-  if (how.interpolation == Interpolation::linear) return b.max(b.sub(1.0, distance), 0.0);
-  const double a = how.antialias ? -0.5 : -0.75;  // Keys's parameter, as in Pillow and in OpenCV.
-  const Value t = b.min(distance, 2.0);
-  const Value near = b.add(b.mul(b.mul(b.sub(b.mul(t, a + 2), a + 3), t), t), 1.0);
-  const Value far = b.mul(b.sub(b.mul(b.add(b.mul(b.sub(t, 5.0), t), 8.0), t), 4.0), a);
-  return b.select(b.less(t, 1.0), near, far);
-}
-
 Value interpolate(Builder& b, Value x, const Resampling& how, const Coordinates& where) {
   const Value centres = where.centres();
   const Value below = b.apply(Fn::floor, {centres});
@@ -93,7 +83,7 @@ Value interpolate(Builder& b, Value x, const Resampling& how, const Coordinates&
   MaybeValue sum;
   for (int tap = 1 - reach; tap <= reach; ++tap) {
     const Value place = b.add(below, static_cast<double>(tap));
-    const Value weight = filter(b, how, b.apply(Fn::abs, {b.sub(centres, place)}));
+    const Value weight = filter_weight(b, how, b.apply(Fn::abs, {b.sub(centres, place)}));
     const Value weights = along(b, b.cast(weight, b.dtype(x)), where.axis(), b.rank(x));
     const Value term = b.mul(remap(b, x, {{where.axis(), where.inside(place)}}), weights);
     sum = sum ? b.add(*sum, term) : term;
@@ -103,13 +93,22 @@ Value interpolate(Builder& b, Value x, const Resampling& how, const Coordinates&
 
 /// The filter's width depends on the sizes, so it is applied as a matrix.
 Value smooth(Builder& b, Value x, const Resampling& how, const Coordinates& where) {
-  const Value weights = filter(b, how, where.filter_distances());
+  const Value weights = filter_weight(b, how, where.filter_distances());
   const Value shares = b.div(weights, b.reduce(ops::Reduction::sum, weights, {0}));
   const Value lines = b.swap_axes(x, where.axis(), -1);
   return b.swap_axes(matmul(b, lines, b.cast(shares, b.dtype(x))), where.axis(), -1);
 }
 
 }  // namespace
+
+Value filter_weight(Builder& b, const Resampling& how, Value distance) {
+  if (how.interpolation == Interpolation::linear) return b.max(b.sub(1.0, distance), 0.0);
+  const double a = how.antialias ? -0.5 : -0.75;  // Keys's parameter, as in Pillow and in OpenCV.
+  const Value t = b.min(distance, 2.0);
+  const Value near = b.add(b.mul(b.mul(b.sub(b.mul(t, a + 2), a + 3), t), t), 1.0);
+  const Value far = b.mul(b.sub(b.mul(b.add(b.mul(b.sub(t, 5.0), t), 8.0), t), 4.0), a);
+  return b.select(b.less(t, 1.0), near, far);
+}
 
 Value resample(Builder& b, Value x, const Resampling& how) {
   const bool blends =

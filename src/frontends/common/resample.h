@@ -29,4 +29,7 @@ struct Resampling {
 
 Value resample(Builder& b, Value x, const Resampling& how);
 
+/// The weight of an element at a distance that is not negative, in a linear or cubic filter.
+Value filter_weight(Builder& b, const Resampling& how, Value distance);
+
 }  // namespace tensorkiln::frontends
