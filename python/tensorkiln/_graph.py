@@ -149,7 +149,8 @@ class Graph:
     sinh, cosh, tanh, asinh, acosh, atanh = _unary(
         "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"
     )
-    sigmoid, bit_not = _unary("sigmoid", "bit_not")
+    sigmoid, erfc, lgamma, bit_not = _unary("sigmoid", "erfc", "lgamma", "bit_not")
+    shift_left, shift_right = _binary("shift_left", "shift_right")
     add, sub, mul, div, rem, pow, atan2 = _binary("add", "sub", "mul", "div", "rem", "pow", "atan2")
     min, max, bit_and, bit_or, bit_xor = _binary("min", "max", "bit_and", "bit_or", "bit_xor")
     equal, less, less_equal = _binary("equal", "less", "less_equal")

@@ -9,7 +9,7 @@ namespace {
 
 const AtLoad kDefinitions(define_ops<Elementwise>);
 
-enum class Domain : std::uint8_t { all, numbers, floats, bits };
+enum class Domain : std::uint8_t { all, numbers, floats, integers, bits };
 
 struct Signature {
   std::size_t operands;
@@ -19,6 +19,7 @@ struct Signature {
     switch (domain) {
       case Domain::numbers: return dtype != DType::boolean;
       case Domain::floats: return is_float(dtype);
+      case Domain::integers: return !is_float(dtype) && dtype != DType::boolean;
       case Domain::bits: return !is_float(dtype);
       default: return true;
     }
@@ -88,6 +89,10 @@ void apply_to_floats(Fn fn, const Lanes<double>& lanes) {
     case Fn::acosh: return lanes.each_unary(std::acosh);
     case Fn::atanh: return lanes.each_unary(std::atanh);
     case Fn::erf: return lanes.each_unary(std::erf);
+    case Fn::erfc: return lanes.each_unary(std::erfc);
+    case Fn::lgamma:
+      // std::lgamma writes the sign to a global.
+      return lanes.each([sign = 0](double x, double) mutable { return ::lgamma_r(x, &sign); });
     case Fn::sigmoid: return lanes.each([](double x, double) { return 1 / (1 + std::exp(-x)); });
     case Fn::add: return lanes.each(std::plus());
     case Fn::sub: return lanes.each(std::minus());
@@ -120,6 +125,10 @@ void apply_to_integers(Fn fn, DType dtype, const Lanes<T>& lanes) {
     case Fn::bit_and: return lanes.each(std::bit_and());
     case Fn::bit_or: return lanes.each(std::bit_or());
     case Fn::bit_xor: return lanes.each(std::bit_xor());
+    case Fn::shift_left:
+      return lanes.each([](Wrapping x, Wrapping y) { return y < 64 ? x << y : 0; });
+    case Fn::shift_right:
+      return lanes.each([](T x, Wrapping y) { return y < 64 ? x >> y : x >> 63 >> 1; });
     default: return apply_to_any(fn, lanes);
   }
 }

@@ -17,11 +17,13 @@ namespace tensorkiln::ops {
   X(mul, 2, numbers) X(div, 2, numbers) X(rem, 2, numbers) X(pow, 2, floats)                \
   X(atan2, 2, floats) X(min, 2, all) X(max, 2, all) X(bit_and, 2, bits)                     \
   X(bit_or, 2, bits) X(bit_xor, 2, bits) X(equal, 2, all) X(less, 2, all)                   \
-  X(less_equal, 2, all) X(select, 3, all) X(cast, 1, all)
+  X(less_equal, 2, all) X(select, 3, all) X(cast, 1, all) X(erfc, 1, floats)            \
+  X(lgamma, 1, floats) X(shift_left, 2, integers) X(shift_right, 2, integers)
 // clang-format on
 
 /// `round` takes ties to even. On integers `div` truncates, and gives 0 for a divisor of 0, as does
 /// `rem`, which has the dividend's sign. `min` and `max` pass NaN on. `select` takes a condition.
+/// A shift by a negative amount moves all bits out. `shift_right` keeps the sign.
 enum class Fn : std::uint8_t {
 #define X(name, operands, domain) name,
   TK_ELEMENTWISE_FUNCTIONS(X)

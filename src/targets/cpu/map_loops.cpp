@@ -109,6 +109,12 @@ float round_to(float x) {
   return static_cast<float>(static_cast<Stored>(x));
 }
 
+/// `lgammaf` writes the sign to a global.
+float log_gamma(float x) {
+  int sign = 0;
+  return ::lgammaf_r(x, &sign);
+}
+
 MapLoop cast_loop(DType dtype) {
   switch (dtype) {
     case DType::boolean: return map_unary<round_to<bool>>;
@@ -136,6 +142,8 @@ MapLoop map_loop(Fn fn, DType dtype) {
     case Fn::asinh: return map_unary<::asinhf>;
     case Fn::acosh: return map_unary<::acoshf>;
     case Fn::atanh: return map_unary<::atanhf>;
+    case Fn::erfc: return map_unary<::erfcf>;
+    case Fn::lgamma: return map_unary<log_gamma>;
     case Fn::rem: return map_binary<::fmodf>;
     case Fn::pow: return map_binary<::powf>;
     case Fn::atan2: return map_binary<::atan2f>;

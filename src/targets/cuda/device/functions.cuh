@@ -15,7 +15,7 @@ TK_FROM_LIBRARY(exp) TK_FROM_LIBRARY(expm1) TK_FROM_LIBRARY(log) TK_FROM_LIBRARY
 TK_FROM_LIBRARY(sin) TK_FROM_LIBRARY(cos) TK_FROM_LIBRARY(tan) TK_FROM_LIBRARY(asin)
 TK_FROM_LIBRARY(acos) TK_FROM_LIBRARY(atan) TK_FROM_LIBRARY(sinh) TK_FROM_LIBRARY(cosh)
 TK_FROM_LIBRARY(tanh) TK_FROM_LIBRARY(asinh) TK_FROM_LIBRARY(acosh) TK_FROM_LIBRARY(atanh)
-TK_FROM_LIBRARY(erf)
+TK_FROM_LIBRARY(erf) TK_FROM_LIBRARY(erfc) TK_FROM_LIBRARY(lgamma)
 #undef TK_FROM_LIBRARY
 
 /// Integers wrap, which C++ only promises of unsigned ones.
@@ -62,6 +62,16 @@ template <class T>
 TK_INLINE T rem(T x, T y) {
   if constexpr (kIsFloat<T>) return ::fmod(x, y);
   return y == 0 ? T(0) : sub(x, mul(div(x, y), y));
+}
+
+template <class T>
+TK_INLINE T shift_left(T x, T y) {
+  return wrapping(y) < 8 * sizeof(T) ? T(wrapping(x) << y) : T(0);
+}
+
+template <class T>
+TK_INLINE T shift_right(T x, T y) {
+  return wrapping(y) < 8 * sizeof(T) ? T(x >> y) : T(x >> (8 * sizeof(T) - 1) >> 1);
 }
 
 #if __CUDA_ARCH__ >= 800
