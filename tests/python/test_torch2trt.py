@@ -1,7 +1,9 @@
 """Programs that were written for torch2trt."""
 
 import copy
+import importlib
 import io
+import types
 
 import pytest
 import torch
@@ -10,11 +12,17 @@ from torch import nn
 
 import tensorkiln as tk
 from tensorkiln.torch2trt import (
+    DatasetCalibrator,
+    Flattener,
     FolderDataset,
     ListDataset,
     TensorBatchDataset,
     TRTModule,
     torch2trt,
+    torch_device_from_trt,
+    torch_device_to_trt,
+    torch_dtype_from_trt,
+    torch_dtype_to_trt,
     trt,
     trt_version,
 )
@@ -122,7 +130,7 @@ def test_a_foreign_state_dict_is_refused():
     with pytest.raises(tk.FormatError, match="holds a TensorRT plan; convert the model again"):
         TRTModule().load_state_dict(old)
     with pytest.raises(tk.FormatError, match="newer release"):
-        TRTModule().load_state_dict({**old, "tensorkiln_version": 2})
+        TRTModule().load_state_dict({**old, "tensorkiln_version": 3})
     with pytest.raises(tk.InputError, match="no engine"):
         TRTModule()(torch.randn(2))
 
@@ -130,3 +138,104 @@ def test_a_foreign_state_dict_is_refused():
 def test_versions_compare_as_numbers():
     assert "7.0" < trt_version() < "100"
     assert not trt_version() != f"{trt_version()}.0"  # noqa: SIM202
+    assert trt_version().major == int(trt_version().partition(".")[0])
+
+
+def test_a_serialized_engine_is_bound_by_its_names(device):
+    model = Net(lambda net, parts: {"z": parts["b"] - parts["a"], "y": parts["b"] * 2})
+    a, b = torch.randn(2, 3, device=device)
+    examples = [{"b": torch.randn_like(b), "a": torch.randn_like(a)}]
+    plan = torch2trt(model, examples, ["A", "B"], ["Y", "Z"]).engine.serialize()
+    with trt.Logger() as logger, trt.Runtime(logger) as runtime:
+        engine = runtime.deserialize_cuda_engine(plan)
+
+    assert_close(TRTModule(engine)({"a": a, "b": b}), {"z": b - a, "y": b * 2})
+    assert_close(TRTModule(engine, ["A", "B"], ["Y", "Z"])(a, b), (b * 2, b - a))
+    nesting = Flattener.from_value([(a, b)]), Flattener.from_value({"only": a})
+    assert_close(TRTModule(engine, ["A", "B"], ["Y"], *nesting)((a, b)), {"only": b * 2})
+    restored = TRTModule()
+    restored.load_state_dict(through_a_file(TRTModule(engine, ["B", "A"], ["Z"]).state_dict()))
+    assert_close(restored(b, a), b - a)
+    with pytest.raises(tk.InputError, match="takes 2 arguments"):
+        restored(a)
+    with pytest.raises(tk.InputError, match="must name each of"):
+        TRTModule(engine, ["A", "A"])
+
+
+def test_the_profiler_hears_of_each_call(device, capsys):
+    converted, x = torch2trt(nn.ReLU(), [torch.randn(3, device=device)]), torch.randn(3)
+    assert converted.context.engine is converted.engine
+    converted(x.to(device))
+    assert capsys.readouterr().out == ""
+    converted.enable_profiling()
+    assert_close(converted(x.to(device)), x.relu())
+    assert capsys.readouterr().out.count("ms\n") == 1
+
+    heard = []
+    converted.context.profiler = types.SimpleNamespace(report_layer_time=lambda *a: heard.append(a))
+    converted.enable_profiling()
+    converted(x.to(device))
+    assert [name for name, _ in heard] == ["engine"]
+    with pytest.raises(tk.UnsupportedError, match="execute_v2"):
+        converted.context.execute_v2([])
+
+
+@pytest.mark.gpu
+def test_a_call_is_queued_on_the_current_stream_and_takes_any_strides():
+    model = nn.Linear(8, 4).cuda()
+    converted = torch2trt(model, [torch.randn(2, 8, device="cuda")], max_batch_size=16)
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        x = torch.randn(8, 16, device="cuda").t()
+        first, second = converted(x), converted(-x)
+    stream.synchronize()
+    assert first.is_cuda
+    assert_close((first, second), (run_pytorch(model, x), run_pytorch(model, -x)), 1e-4)
+
+
+def test_the_calibrator_gives_each_item_once(tmp_path):
+    items = [[torch.randn(2), {"k": torch.randn(3)}] for _ in range(2)]
+    calibrator = DatasetCalibrator(items, cache_file=tmp_path / "cache")
+    addresses = [[x.data_ptr(), parts["k"].data_ptr()] for x, parts in items]
+    assert [calibrator.get_batch(["names"]) for _ in range(3)] == [*addresses, []]
+    assert calibrator.get_algorithm() == trt.CalibrationAlgoType.ENTROPY_CALIBRATION_2
+    assert calibrator.read_calibration_cache() is None
+    calibrator.write_calibration_cache(b"scales")
+    assert calibrator.read_calibration_cache() == b"scales"
+
+
+def test_the_function_and_its_module_share_a_name():
+    package = importlib.import_module("tensorkiln.torch2trt")
+    assert package.torch2trt is torch2trt
+    for module in ("tensorkiln.torch2trt", "tensorkiln.torch2trt.torch2trt"):
+        names = {}
+        exec(f"from {module} import *", names)
+        assert (names["torch2trt"], names["trt"], names["torch"]) == (torch2trt, trt, torch)
+        assert {"np", "tensorrt_converter", "make_size_wrapper", "TRTModule"} <= names.keys()
+
+
+def tensorrt_enumerator(kind, name, number):
+    """Like those of TensorRT's bindings, it is neither an int nor an Enum."""
+    return type(kind, (), {"name": name, "__int__": lambda self: number})()
+
+
+def test_tensorrt_s_own_enumerators_are_taken(capsys):
+    torch2trt(
+        nn.ReLU(),
+        [torch.randn(2)],
+        log_level=tensorrt_enumerator("Severity", "VERBOSE", 4),
+        default_device_type=tensorrt_enumerator("DeviceType", "GPU", 0),
+    )
+    assert "Found 'torch.nn.ReLU.forward'" in capsys.readouterr().err
+    half = tensorrt_enumerator("DataType", "HALF", 1)
+    assert torch_dtype_from_trt(half) == torch.float16
+    assert torch_dtype_to_trt(torch.float16) == half != torch_dtype_to_trt(torch.float32)
+    for kind in ("cpu", "cuda"):
+        assert torch_device_from_trt(torch_device_to_trt(torch.device(kind))).type == kind
+
+
+def test_the_rest_of_tensorrt_is_refused_by_name():
+    assert not hasattr(trt, "Builder")
+    with pytest.raises(tk.UnsupportedError, match=r"get_plugin_registry.*tk\.converter"):
+        trt.get_plugin_registry()

@@ -7,8 +7,9 @@ import torch
 
 from tensorkiln._errors import InputError
 from tensorkiln.torch2trt import trt
-from tensorkiln.torch2trt.layers import DTYPES, ITensor, Layer
+from tensorkiln.torch2trt.layers import DTYPES, TORCH_DTYPES, ITensor, Layer, choose
 from tensorkiln.torch2trt.network import Network
+from tensorkiln.torch2trt.shape_wrapping import IntWrapper
 
 
 def get_arg(ctx: Any, name: str, pos: int, default: Any) -> Any:
@@ -23,11 +24,15 @@ def add_trt_constant(network: Network, tensor: torch.Tensor) -> ITensor:
 
 def add_missing_trt_tensors(network: Network, tensors: Sequence[Any]) -> list[ITensor]:
     """Numbers, and tensors with no `_trt`, become constants without leading axes of size 1."""
-    dtype = next((each.dtype for each in tensors if torch.is_tensor(each)), torch.float32)
+    are_sizes = all(isinstance(each, int) for each in tensors)
+    dtypes = (each.dtype for each in tensors if torch.is_tensor(each))
+    dtype = next(dtypes, torch.int64 if are_sizes else torch.float32)
 
     def convert(operand: Any) -> ITensor:
+        if isinstance(operand, IntWrapper):
+            return network.add_cast(operand._trt, torch_dtype_to_trt(dtype)).get_output(0)
         if isinstance(operand, int | float):
-            exact = dtype.is_floating_point or operand == int(operand)
+            exact = dtype.is_floating_point or (dtype != torch.bool and isinstance(operand, int))
             return add_trt_constant(
                 network, torch.tensor([operand], dtype=dtype if exact else None)
             )
@@ -44,8 +49,8 @@ def broadcast_trt_tensors(
     network: Network, trt_tensors: Sequence[ITensor], broadcast_ndim: int
 ) -> list[ITensor]:
     def with_rank(tensor: ITensor) -> ITensor:
-        missing = (None,) * (broadcast_ndim - len(tensor.shape))
-        return Layer([tensor], lambda _, x: x[missing]).get_output(0) if missing else tensor
+        missing = broadcast_ndim - len(tensor.shape)
+        return network.prepend_axes(tensor, missing).get_output(0) if missing > 0 else tensor
 
     return list(map(with_rank, trt_tensors))
 
@@ -68,14 +73,29 @@ def torch_dim_to_trt_axes(dim: int | Sequence[int]) -> int:
     return sum(1 << axis for axis in axes)
 
 
-def torch_dtype_to_trt(dtype: torch.dtype) -> trt.DataType:
+def torch_dtype_to_trt(dtype: torch.dtype) -> Any:
     if dtype not in DTYPES:
         raise TypeError(f"TensorRT has no type for {dtype}")
     return DTYPES[dtype]
 
 
 def torch_dtype_from_trt(dtype: Any) -> torch.dtype:
-    for ours, theirs in DTYPES.items():
-        if theirs.name == getattr(dtype, "name", None):
-            return ours
-    raise TypeError(f"PyTorch has no type for {dtype}")
+    if getattr(dtype, "name", None) not in TORCH_DTYPES:
+        raise TypeError(f"PyTorch has no type for {dtype!r}")
+    return TORCH_DTYPES[dtype.name]
+
+
+def torch_device_to_trt(device: torch.device) -> Any:
+    if device.type not in ("cuda", "cpu"):
+        raise TypeError(f"TensorRT has no location for {device}")
+    return trt.TensorLocation.DEVICE if device.type == "cuda" else trt.TensorLocation.HOST
+
+
+def torch_device_from_trt(device: Any) -> torch.device:
+    return torch.device(choose({"DEVICE": "cuda", "HOST": "cpu"}, device))
+
+
+def set_layer_precision(ctx: Any, layer: Layer) -> None:
+    """With `fp16_mode` the whole engine is in FP16, so the layer's result needs no cast."""
+    if ctx.torch2trt_kwargs["fp16_mode"]:
+        layer.precision = trt.float16

@@ -6,15 +6,18 @@ from typing import Any
 import torch
 
 from tensorkiln._errors import InputError
-from tensorkiln._shapes import Dim, Shapes
+from tensorkiln._shapes import Dim
 from tensorkiln._structure import children
+from tensorkiln._torch.source import resized
 from tensorkiln.torch2trt.dataset import Dataset
+
+RangesByPlace = dict[int, list[int | Dim]]
 
 
 def ranges_for(
     dataset: Dataset, min_shapes: Any, max_shapes: Any, opt_shapes: Any, max_batch_size: int | None
-) -> Shapes | None:
-    """None if no size varies. What is not given comes from the data."""
+) -> RangesByPlace:
+    """Empty if no size varies. What is not given comes from the data."""
     example = dataset[0]
 
     def shapes(name: str, given: Any, from_data: Any) -> list[list[int]]:
@@ -31,7 +34,7 @@ def ranges_for(
     lows = shapes("min_shapes", min_shapes, dataset.min_shapes)
     highs = shapes("max_shapes", max_shapes, dataset.max_shapes)
     opts = shapes("opt_shapes", opt_shapes, dataset.median_numel_shapes)
-    ranges: dict[int, list[int | Dim]] = {}
+    ranges: RangesByPlace = {}
     for place, (low, high, opt) in enumerate(zip(lows, highs, opts, strict=True)):
         if max_batch_size is not None and low:
             low[0], high[0] = 1, max_batch_size
@@ -44,7 +47,26 @@ def ranges_for(
             for axis, (a, b, c) in enumerate(zip(low, opt, high, strict=True))
         ]
     is_stated = lows != highs or min_shapes is not None or max_shapes is not None
-    return ranges if is_stated else None
+    return ranges if is_stated else {}
+
+
+def count_inputs(example: Any) -> int:
+    return sum(1 for _ in _pairs(example, example, "inputs"))
+
+
+def at_the_ends(
+    examples: Sequence[torch.Tensor], ranges: RangesByPlace
+) -> Iterator[list[torch.Tensor]]:
+    """The examples at the least sizes and at the greatest, if any size varies."""
+    varying = [
+        {axis: dim for axis, dim in enumerate(ranges.get(place, ())) if isinstance(dim, Dim)}
+        for place in range(len(examples))
+    ]
+    for end in ("min", "max") if any(varying) else ():
+        yield [
+            resized(example, {axis: getattr(dim, end) for axis, dim in dims.items()})
+            for example, dims in zip(examples, varying, strict=True)
+        ]
 
 
 def _pairs(example: Any, nested: Any, name: str) -> Iterator[tuple[torch.Tensor, Any]]:

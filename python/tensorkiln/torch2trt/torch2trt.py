@@ -10,35 +10,71 @@ import torch
 from tensorkiln._api import compile
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln.torch2trt import trt
-from tensorkiln.torch2trt.context import CONVERTERS, ConversionContext, tensorrt_converter
-from tensorkiln.torch2trt.dataset import Dataset, EmptyDatasetError, ListDataset
+from tensorkiln.torch2trt.bindings import checked_names, names_as_metadata
+from tensorkiln.torch2trt.context import ConversionContext
+from tensorkiln.torch2trt.dataset import (
+    Dataset,
+    EmptyDatasetError,
+    FolderDataset,
+    ListDataset,
+    TensorBatchDataset,
+)
+from tensorkiln.torch2trt.dataset_calibrator import DEFAULT_CALIBRATION_ALGORITHM, DatasetCalibrator
+from tensorkiln.torch2trt.flattener import Flattener
 from tensorkiln.torch2trt.helpers import (
     add_missing_trt_tensors,
     add_trt_constant,
     broadcast_trt_tensors,
     get_arg,
+    set_layer_precision,
+    torch_device_from_trt,
+    torch_device_to_trt,
     torch_dim_resolve_negative,
     torch_dim_to_trt_axes,
     torch_dtype_from_trt,
     torch_dtype_to_trt,
     trt_,
 )
-from tensorkiln.torch2trt.shapes import ranges_for
+from tensorkiln.torch2trt.registry import CONVERTERS, tensorrt_converter
+from tensorkiln.torch2trt.shape_wrapping import (
+    IntWrapper,
+    SizeWrapper,
+    get_conversion_context,
+    make_int_wrapper,
+    make_size_wrapper,
+    use_shape_wrapping,
+)
+from tensorkiln.torch2trt.shapes import count_inputs, ranges_for
 from tensorkiln.torch2trt.trt_module import TRTModule
 from tensorkiln.torch2trt.version_utils import torch_version, trt_version
 
 __all__ = [
     "CONVERTERS",
+    "DEFAULT_CALIBRATION_ALGORITHM",
     "ConversionContext",
+    "Dataset",
+    "DatasetCalibrator",
+    "Flattener",
+    "FolderDataset",
+    "IntWrapper",
+    "ListDataset",
+    "SizeWrapper",
     "TRTModule",
+    "TensorBatchDataset",
     "add_missing_trt_tensors",
     "add_trt_constant",
     "broadcast_trt_tensors",
     "get_arg",
+    "get_conversion_context",
+    "make_int_wrapper",
+    "make_size_wrapper",
     "np",
+    "set_layer_precision",
     "tensorrt_converter",
     "torch",
     "torch2trt",
+    "torch_device_from_trt",
+    "torch_device_to_trt",
     "torch_dim_resolve_negative",
     "torch_dim_to_trt_axes",
     "torch_dtype_from_trt",
@@ -47,6 +83,7 @@ __all__ = [
     "trt",
     "trt_",
     "trt_version",
+    "use_shape_wrapping",
 ]
 
 # By TensorRT's severity. Its default, ERROR, must not hide that an engine disagrees with its model.
@@ -65,7 +102,7 @@ def torch2trt(
     keep_network: bool = True,
     int8_mode: bool = False,
     int8_calib_dataset: object = None,
-    int8_calib_algorithm: Any = trt.CalibrationAlgoType.ENTROPY_CALIBRATION_2,
+    int8_calib_algorithm: Any = DEFAULT_CALIBRATION_ALGORITHM,
     use_onnx: bool = False,
     default_device_type: Any = trt.DeviceType.GPU,
     dla_core: int = 0,
@@ -82,7 +119,7 @@ def torch2trt(
     """Compiles the module for the device of its inputs. See docs/torch2trt.md for each argument."""
     arguments = {name: value for name, value in locals().items() if name != "kwargs"} | kwargs
     if int8_mode:
-        raise UnsupportedError("int8_mode is not supported; use fp16_mode=True")
+        raise UnsupportedError("int8_mode is refused: this release has no INT8; use fp16_mode=True")
     placements = [default_device_type, *(device_types or {}).values()]
     if any(
         _number("a device type", each, trt.DeviceType) == trt.DeviceType.DLA for each in placements
@@ -94,16 +131,22 @@ def torch2trt(
         warnings.warn("use_onnx has no effect: the module is compiled directly", stacklevel=2)
 
     dataset = _as_dataset(inputs)
-    with ConversionContext(module, arguments).converting(dataset[0]):
+    examples = tuple(dataset[0])
+    level = _LOG_LEVELS[_number("log_level", log_level, trt.Logger.Severity)]
+    ranges = ranges_for(dataset, min_shapes, max_shapes, opt_shapes, max_batch_size)
+    context = ConversionContext(module, arguments)
+    context.input_names = checked_names("input", input_names, count_inputs(examples))
+    with context.converting(examples, ranges):
         engine = compile(
             module,
-            tuple(dataset[0]),
+            examples,
             precision="fp16" if fp16_mode else None,
-            shapes=ranges_for(dataset, min_shapes, max_shapes, opt_shapes, max_batch_size),
+            shapes=ranges or None,
             workspace=max_workspace_size,
-            log_level=_LOG_LEVELS[_number("log_level", log_level, trt.Logger.Severity)],
+            metadata=names_as_metadata(input_names, output_names),
+            log_level=level,
         )
-    converted = TRTModule(engine, input_names, output_names)
+    converted = TRTModule(engine)
     if keep_network:
         converted.network = engine.plan  # type: ignore[assignment]
     return converted

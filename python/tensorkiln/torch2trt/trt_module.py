@@ -1,64 +1,30 @@
 """An engine as an `nn.Module`, which is saved through its state dict."""
 
-import itertools
-import os
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from tensorkiln._api import load
-from tensorkiln._engine import Engine
 from tensorkiln._errors import FormatError, InputError
-from tensorkiln._structure import Tree
+from tensorkiln.torch2trt import trt
+from tensorkiln.torch2trt.bindings import Bindings, bindings_of, checked_names
+from tensorkiln.torch2trt.engine import CONVERT_AGAIN, SerializableEngine, open_engine
+from tensorkiln.torch2trt.execution_context import ExecutionContext
 from tensorkiln.torch2trt.flattener import Flattener
 
 # Raise it when an older release would misread a state dict. The engine file has its own version.
-_VERSION = 1
+# Version 2 adds "ports", and is written only for a module that is not called as its model was.
+_VERSION = 2
 _VERSION_KEY = "tensorkiln_version"
-_KEYS = ("engine", "input_names", "output_names", "input_flattener", "output_flattener")
-_CONVERT_AGAIN = "convert the model again with tensorkiln.torch2trt"
-
-
-class SerializableEngine(Engine):
-    def serialize(self) -> bytes:
-        """The bytes of the engine file."""
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "engine.kiln")
-            self.save(path)
-            return path.read_bytes()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _open, (self.serialize(),)
-
-
-def _open(engine: object) -> SerializableEngine:
-    if isinstance(engine, bytes | bytearray | memoryview):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "engine.kiln")
-            path.write_bytes(engine)
-            return _open(path)
-    if isinstance(engine, str | os.PathLike):
-        try:
-            engine = load(engine, device=torch.cuda.current_device() if _uses_gpu() else None)
-        except FormatError as error:
-            raise FormatError(f"{error}; if it is a TensorRT plan, {_CONVERT_AGAIN}") from error
-    if not isinstance(engine, Engine):
-        raise InputError(
-            f"engine must be a TensorKiln engine, its bytes or its path; "
-            f"got {type(engine).__name__}. If it is TensorRT's, {_CONVERT_AGAIN}"
-        )
-    return SerializableEngine(engine._model, engine._signature)
-
-
-def _uses_gpu() -> bool:
-    return bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
+_KEYS = ("engine", "input_names", "output_names", "input_flattener", "output_flattener", "ports")
 
 
 class TRTModule(torch.nn.Module):
-    """The engine knows how its tensors nest. Flatteners that are given must agree with it."""
+    """With an engine alone, it is called as the model was.
+
+    With the engine's names, it takes and gives those tensors, flat or as the flatteners nest them.
+    """
 
     def __init__(
         self,
@@ -72,43 +38,69 @@ class TRTModule(torch.nn.Module):
         self.engine: SerializableEngine | None = None
         self.input_names, self.output_names = input_names, output_names
         self.input_flattener, self.output_flattener = input_flattener, output_flattener
+        #: The inputs and outputs, where they are not the model's own.
+        self._rebound: tuple[Bindings, Bindings] | None = None
         if engine is not None:
-            self._adopt(_open(engine), input_names, output_names)
-        given = input_flattener, output_flattener
-        for theirs, ours in zip(given, (self.input_flattener, self.output_flattener), strict=True):
-            if theirs is not None and ours is not None and theirs.size != ours.size:
-                raise InputError(f"a flattener must hold {ours.size} tensors; got {theirs.size}")
+            opened = open_engine(engine)
+            inputs, outputs = bindings_of(opened)
+            self._adopt(
+                opened,
+                inputs.chosen("input", input_names, input_flattener),
+                outputs.chosen("output", output_names, output_flattener),
+            )
 
-    def _adopt(
-        self,
-        engine: SerializableEngine,
-        input_names: Sequence[str] | None,
-        output_names: Sequence[str] | None,
-    ) -> None:
-        self.input_names = checked_names("input", input_names, len(engine.inputs))
-        self.output_names = checked_names("output", output_names, len(engine.outputs))
-        arguments = {"kind": "list", "items": list(engine._signature.arguments.values())}
-        self.input_flattener = _flattener(arguments)
-        self.output_flattener = _flattener(engine._signature.result)
-        self.engine = engine
+    def _adopt(self, engine: SerializableEngine, inputs: Bindings, outputs: Bindings) -> None:
+        self.engine, self.context = engine, ExecutionContext(engine)
+        self.input_names, self.output_names = inputs.names, outputs.names
+        self.input_flattener, self.output_flattener = inputs.flattener, outputs.flattener
+        is_own = all(map(Bindings.is_laid_out_like, (inputs, outputs), bindings_of(engine)))
+        self._rebound = None if is_own else (inputs, outputs)
 
-    def forward(self, *inputs: Any) -> Any:
+    def _loaded_engine(self) -> SerializableEngine:
         if self.engine is None:
             raise InputError("the TRTModule has no engine; call load_state_dict first")
-        return self.engine(*inputs)
+        return self.engine
+
+    def enable_profiling(self) -> None:
+        """Each call then waits for its results, and prints its time."""
+        self._loaded_engine()
+        if self.context.profiler is None:
+            self.context.profiler = trt.Profiler()
+
+    def forward(self, *inputs: Any) -> Any:
+        engine = self._loaded_engine()
+        if self.context.profiler is None:
+            return self._run(engine, inputs)
+        with self.context.profiled():
+            return self._run(engine, inputs)
+
+    def _run(self, engine: SerializableEngine, arguments: Sequence[Any]) -> Any:
+        if self._rebound is None:
+            return engine(*arguments)
+        inputs, outputs = self._rebound
+        if len(arguments) != len(inputs.flattener.schema):
+            raise InputError(
+                f"the module takes {len(inputs.flattener.schema)} arguments, for {inputs.names}; "
+                f"got {len(arguments)}"
+            )
+        tensors = inputs.flattener.flatten(arguments)
+        results = engine.run(dict(zip(inputs.ports, tensors, strict=True)))
+        return outputs.flattener.unflatten([results[port] for port in outputs.ports])
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         if self.engine is None or self.input_flattener is None or self.output_flattener is None:
             return
         # Plain values only, which is all that torch.load takes by default.
         state = {
-            _VERSION_KEY: _VERSION,
+            _VERSION_KEY: 1,
             "engine": bytearray(self.engine.serialize()),
             "input_names": list(self.input_names or ()),
             "output_names": list(self.output_names or ()),
             "input_flattener": self.input_flattener.dict(),
             "output_flattener": self.output_flattener.dict(),
         }
+        if self._rebound is not None:
+            state |= {_VERSION_KEY: 2, "ports": [side.ports for side in self._rebound]}
         destination.update({prefix + key: value for key, value in state.items()})
 
     def _load_from_state_dict(
@@ -132,36 +124,24 @@ class TRTModule(torch.nn.Module):
             return
         version = own.get(_VERSION_KEY)
         if version is None:
-            raise FormatError(f"the state dict holds a TensorRT plan; {_CONVERT_AGAIN}")
-        if version != _VERSION:
+            raise FormatError(f"the state dict holds a TensorRT plan; {CONVERT_AGAIN}")
+        if version not in range(1, _VERSION + 1):
             raise FormatError(
                 f"the state dict has version {version!r}, from a newer release; "
-                f"this one reads version {_VERSION}"
+                f"this one reads up to version {_VERSION}"
             )
         if not isinstance(own["engine"], bytes | bytearray):
             raise FormatError(f"'{prefix}engine' must be bytes; got {type(own['engine']).__name__}")
-        self._adopt(_open(own["engine"]), own.get("input_names"), own.get("output_names"))
+        engine = open_engine(own["engine"])
+        inputs, outputs = bindings_of(engine)
+        self._adopt(engine, _restored(own, "input", inputs), _restored(own, "output", outputs))
 
 
-def checked_names(kind: str, names: Sequence[str] | None, count: int) -> list[str]:
-    if names is None:
-        return [f"{kind}_{index}" for index in range(count)]
-    if isinstance(names, str) or len(names) != count:
-        raise InputError(
-            f"{kind}_names must be a list of {count}, one for each tensor; got {names!r}"
-        )
-    return [str(name) for name in names]
-
-
-def _flattener(tree: Tree) -> Flattener:
-    return Flattener.from_value(_numbered(tree, itertools.count()), lambda x: isinstance(x, int))
-
-
-def _numbered(tree: Tree, places: Iterator[int]) -> Any:
-    """Plain containers that nest like the tree, with each tensor's place in the engine's order."""
-    if "items" not in tree:
-        return next(places) if tree["kind"] == "tensor" else None
-    items = [_numbered(item, places) for item in tree["items"]]
-    if "keys" in tree:
-        return dict(zip(tree["keys"], items, strict=True))
-    return items if tree["kind"] == "list" else tuple(items)
+def _restored(state: Mapping[str, Any], kind: str, side: Bindings) -> Bindings:
+    if "ports" in state:
+        ports = state["ports"][kind == "output"]
+        if not set(ports) <= set(side.ports) or f"{kind}_flattener" not in state:
+            raise FormatError(f"the state dict's {kind}s do not fit its engine")
+        side = Bindings([], ports, Flattener.from_dict(state[f"{kind}_flattener"]))
+    names = checked_names(kind, state.get(f"{kind}_names"), len(side.ports))
+    return dataclasses.replace(side, names=names)

@@ -1,5 +1,6 @@
 """Versions for conditions such as `trt_version() >= "7.0"`."""
 
+import contextlib
 import importlib.metadata
 import operator
 import re
@@ -25,6 +26,10 @@ def _comparison(relation: Callable[[Any, Any], bool]) -> Callable[[Any, object],
     return lambda self, other: relation(_numbers(self), _numbers(other))
 
 
+def _part(index: int) -> property:
+    return property(lambda self: [*(_numbers(self) or ()), 0, 0, 0][index])
+
+
 class Version(str):
     """A string that compares by its leading numbers: "10.0" is after "7.0"."""
 
@@ -32,16 +37,18 @@ class Version(str):
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
+    major, minor, micro = _part(0), _part(1), _part(2)
+
     def __hash__(self) -> int:
         return hash(tuple(_numbers(self) or ()))
 
 
 def trt_version() -> Version:
     """That of TensorRT if it is installed, or else the one whose interface `trt` presents."""
-    try:
-        return Version(importlib.metadata.version("tensorrt"))
-    except importlib.metadata.PackageNotFoundError:
-        return Version(trt.__version__)
+    for package in ("tensorrt", "tensorrt-cu13", "tensorrt-cu12"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            return Version(importlib.metadata.version(package))
+    return Version(trt.__version__)
 
 
 def torch_version() -> Version:
