@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.fx import GraphModule, Interpreter, Node
 
@@ -14,11 +15,15 @@ from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln._log import Log
 from tensorkiln._options import FilePath, expect_choice, expect_precision, make_options
+from tensorkiln._shapes import Dim
+from tensorkiln._torch.backend_sizes import DynamicSizes
 from tensorkiln._torch.origins import TRACED_PLACE, Place
 
 _OPTIONS = ("precision", "check", "tune", "threads", "workspace", "cache_dir", "strict_nan")
 # The engines that one graph keeps, for different shapes or frozen weights.
 _MOST_ENGINES = 32
+# Floats are built in. Beyond this many sets of them, building would cost more than it gains.
+_MOST_FLOAT_SETS = 8
 
 
 def compile_graph(
@@ -59,7 +64,7 @@ def _check_values(
 
 
 class _Subgraph:
-    """Builds an engine for each shape on first use."""
+    """Builds an engine for each shape, or range of shapes, on first use."""
 
     def __init__(
         self, graph: GraphModule, examples: Sequence[Any], options: dict[str, Any]
@@ -68,10 +73,17 @@ class _Subgraph:
         self._graph = graph
         self._options = options
         self._log = Log(options.get("log_level"))
-        tensors = [index for index, each in enumerate(examples) if isinstance(each, torch.Tensor)]
+        self._floats = [index for index, node in enumerate(_arguments(graph)) if _is_float(node)]
+        self._float_sets: set[str] = set()
+        tensors = [
+            index
+            for index, each in enumerate(examples)
+            if isinstance(each, torch.Tensor) and index not in self._floats
+        ]
         self._frozen = [index for index in tensors if freeze and _is_weight(examples[index])]
         self._inputs = [index for index in tensors if index not in self._frozen]
         self._obstacle = _obstacle(graph)
+        self._sizes = DynamicSizes(list(map(_example, _arguments(graph))), self._inputs)
         self._axis_orders = [_axis_order(_example(node)) for node in _results(graph)]
         # With each engine its frozen weights, so that no others can take their addresses.
         self._engines: dict[Hashable, tuple[Engine | None, list[torch.Tensor]]] = {}
@@ -79,11 +91,8 @@ class _Subgraph:
         self._lock = threading.Lock()
 
     def run(self, *args: Any) -> Any:
-        obstacle = self._obstacle
-        if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in args):
-            obstacle = "it needs gradients; for inference, call it under torch.no_grad()"
-        if obstacle:
-            self._warn(obstacle)
+        if self._obstacle:
+            self._warn(self._obstacle)
         elif (engine := self._engine_for(args)) is not None:
             try:
                 results = engine(*(args[index] for index in self._inputs))
@@ -94,32 +103,56 @@ class _Subgraph:
         return self._graph(*args)
 
     def _engine_for(self, args: Sequence[Any]) -> Engine | None:
+        """One for a range around these sizes, or if the graph allows none, for them alone."""
+        ranges = self._sizes.ranges_around(args)
+        floats = self._floats_in(args)
+        with self._lock:
+            if floats not in self._float_sets and len(self._float_sets) == _MOST_FLOAT_SETS:
+                self._warn("a float that it uses keeps changing; pass it as a tensor")
+                return None
+            self._float_sets.add(floats)
+            return (self._cached(args, ranges) if ranges else None) or self._cached(args, {})
+
+    def _floats_in(self, args: Sequence[Any]) -> str:
+        """As text, in which NaN equals itself."""
+        return repr([args[index].item() for index in self._floats])
+
+    def _cached(self, args: Sequence[Any], ranges: Mapping[str, Dim]) -> Engine | None:
         weights = [args[index] for index in self._frozen]
         key = (
-            *(each.shape if isinstance(each, torch.Tensor) else each for each in args),
+            self._floats_in(args),
+            *self._sizes.describe(args, ranges),
             *((each.data_ptr(), 0 if each.is_inference() else each._version) for each in weights),
         )
-        with self._lock:
-            entry = self._engines.pop(key, None)
-            if entry is None:
-                engine = contextvars.copy_context().run(self._build, args)
-                entry = engine, [each.detach() for each in weights]
-            self._engines[key] = entry
-            if len(self._engines) > _MOST_ENGINES:
-                del self._engines[next(iter(self._engines))]
+        entry = self._engines.pop(key, None)
+        if entry is None:
+            engine = contextvars.copy_context().run(self._build, args, ranges)
+            entry = engine, [each.detach() for each in weights]
+        self._engines[key] = entry
+        if len(self._engines) > _MOST_ENGINES:
+            del self._engines[next(iter(self._engines))]
         return entry[0]
 
-    def _build(self, args: Sequence[Any]) -> Engine | None:
+    def _build(self, args: Sequence[Any], ranges: Mapping[str, Dim]) -> Engine | None:
         fixed = [each.detach() if isinstance(each, torch.Tensor) else each for each in args]
+        for index in self._floats:  # It answers `item` as the tensor does, but export sees no data.
+            fixed[index] = np.float64(args[index].item())
 
         def model(*tensors: torch.Tensor) -> Any:
             given = dict(zip(self._inputs, tensors, strict=True))
-            return _Replay(self._graph).run(*(given.get(*pair) for pair in enumerate(fixed)))
+            filled = [given.get(*pair) for pair in enumerate(fixed)]
+            return _Replay(self._graph).run(*self._sizes.with_own_sizes(filled, ranges))
 
+        described = self._sizes.describe(args, ranges)
+        shapes = {place: described[index] for place, index in enumerate(self._inputs)}
+        examples = tuple(args[index] for index in self._inputs)
         try:
-            return compile(model, tuple(args[index] for index in self._inputs), **self._options)
+            return compile(model, examples, shapes=shapes if ranges else None, **self._options)
         except (UnsupportedError, InputError) as error:
-            self._warn(str(error))
+            if ranges:
+                self._log("info", f"Each shape at {self._place} gets its own engine\n  {error}")
+            else:
+                self._warn(str(error))
             return None
 
     @functools.cached_property
@@ -141,6 +174,8 @@ class _Replay(Interpreter):
         self.extra_traceback = False
 
     def run_node(self, n: Node) -> Any:
+        if n.target is torch._C._set_grad_enabled:  # No result needs gradients.
+            return None
         TRACED_PLACE.set(Place.of_node(n))
         return super().run_node(n)
 
@@ -149,8 +184,18 @@ def _is_weight(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, torch.nn.Parameter) or hasattr(tensor, "_dynamo_static_input_type")
 
 
+def _is_float(argument: Node) -> bool:
+    """PyTorch passes a float that may change as a tensor, from which the graph reads it."""
+    is_wrapped = getattr(argument.meta.get("grapharg"), "pass_arg_as_tensor", False)
+    return is_wrapped and {user.target for user in argument.users} == {"item"}
+
+
 def _example(node: object) -> Any:
     return node.meta.get("example_value") if isinstance(node, Node) else node
+
+
+def _arguments(graph: GraphModule) -> list[Node]:
+    return [node for node in graph.graph.nodes if node.op == "placeholder"]
 
 
 def _results(graph: GraphModule) -> list[Any]:
@@ -174,11 +219,21 @@ def _obstacle(graph: GraphModule) -> str:
         return [each.untyped_storage()._cdata for each in tensors if each.layout == torch.strided]
 
     results = storages(_results(graph))
-    if len(set(results) - set(storages(graph.graph.find_nodes(op="placeholder")))) < len(results):
+    if len(set(results) - set(storages(_arguments(graph)))) < len(results):
         return (
             "a result shares memory with an input or another result, which a later write would show"
         )
+    if _needs_gradients(graph):
+        return "it needs gradients; for inference, call it under torch.no_grad()"
     return ""
+
+
+def _needs_gradients(graph: GraphModule) -> bool:
+    """PyTorch hands the graph over again if the mode or an input's `requires_grad` changes."""
+    inputs = filter(torch.is_tensor, map(_example, _arguments(graph)))
+    written = [each for each in inputs if each.grad_fn is not None and each._version]
+    results = filter(torch.is_tensor, map(_example, _results(graph)))
+    return any(each.requires_grad for each in [*results, *written])
 
 
 def _axis_order(example: object) -> list[int] | None:
