@@ -55,6 +55,8 @@ endfunction()
 
 add_folders(core src/support src/ir src/ops src/frontends src/passes src/plan src/runtime
                  src/compiler)
+include(cmake/arrays.cmake)
+include(cmake/onnx.cmake)
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
 

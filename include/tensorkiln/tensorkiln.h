@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tensorkiln/compile.h"
 #include "tensorkiln/engine.h"
 #include "tensorkiln/error.h"
 #include "tensorkiln/options.h"

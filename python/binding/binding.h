@@ -14,8 +14,11 @@ TensorView view_of(nb::handle tensor);
 
 void bind_importer(nb::module_& module);
 void bind_converters(nb::module_& module);
+void bind_control(nb::module_& module);
+void bind_kernels(nb::module_& module);
 void bind_compiler(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_model_files(nb::module_& module);
 void bind_execution(nb::module_& module);
 
 }  // namespace tensorkiln::python

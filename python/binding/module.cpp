@@ -41,7 +41,10 @@ NB_MODULE(_native, module) {
   module.attr("version") = TENSORKILN_VERSION;
   bind_importer(module);
   bind_converters(module);
+  bind_kernels(module);
+  bind_control(module);
   bind_model(module);
   bind_compiler(module);
+  bind_model_files(module);
   bind_execution(module);
 }

@@ -1,14 +1,17 @@
 """The ways to get an engine or its plan."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorkiln import _native
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError, UnsupportedError
+from tensorkiln._files import is_file_model, open_file_model, pytorch_output_names
+from tensorkiln._kernels import load_plugins
 from tensorkiln._log import Log
 from tensorkiln._options import (
+    Fallback,
     FilePath,
     expect_precision,
     find_cuda_libraries,
@@ -31,7 +34,12 @@ def compile(
     device: int | None = None,
     precision: str | None = None,
     shapes: Shapes | None = None,
+    params: object = None,
+    outputs: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
     fallback: bool = True,
+    keep_in_torch: object = None,
+    min_partition: int = 2,
     check: bool = True,
     tune: str = "auto",
     threads: int | None = None,
@@ -39,32 +47,57 @@ def compile(
     cache_dir: FilePath | None = None,
     strict_nan: bool = False,
     metadata: Mapping[str, str] | None = None,
+    plugins: Iterable[FilePath] | FilePath | None = None,
     log_level: str | None = None,
 ) -> Engine:
     """Builds an engine from a model, which is left unchanged.
 
     Args:
-        model: An `nn.Module`, a function, an `ExportedProgram`, or the path of a `.pt2` file.
-        inputs: Example arguments: a tuple, or one tensor. Optional for an exported program.
+        model: An `nn.Module`, a function, an `ExportedProgram`, an `onnx.ModelProto`, an MXNet
+            Symbol or block, or the path of a `.pt2`, ONNX or MXNet `-symbol.json` file.
+        inputs: Example arguments: a tuple, or one tensor. Optional where the shapes are stated.
         kwargs: Example keyword arguments.
-        target: "cpu", "cuda", or "auto": the GPU if the examples are on one.
+        target: "cpu", "cuda", or "auto": where the example tensors are, else the GPU if there is one.
         device: The GPU's index; by default that of the examples.
         precision: "fp32", "tf32", "fp16" or "bf16"; by default the model's own. Inputs and
             outputs keep the model's types.
         shapes: Ranges of sizes by input name or position, as in `{"x": ((1, 32), 3, 224, 224)}`.
-        fallback: Either way, an operator with no converter raises `UnsupportedError`.
-        check: Run the examples and the ends of each range through the engine and the model, and
-            warn if they disagree.
+        params: MXNet's weights: a path, a mapping, or `(arg_params, aux_params)`. By default the
+            one `.params` file with the symbol's prefix.
+        outputs: The values at which to cut an ONNX or MXNet graph.
+        output_names: Other names for the results, in their order.
+        fallback: Leave to PyTorch the calls that have no converter, with a warning. If False, one
+            `UnsupportedError` lists them all.
+        keep_in_torch: Operators, functions or submodules (or their paths or classes) to leave to it.
+        min_partition: The fewest calls worth compiling between those that are left to PyTorch.
+        check: Run the examples and the ends of each range through the engine and a PyTorch model,
+            and warn if they disagree.
         tune: "auto" times the likely kernels, "full" all of them. "none" needs no device.
         threads: CPU threads for one run; by default one for each core.
         workspace: The most scratch memory, in bytes, that a library kernel may ask for.
         cache_dir: Where tuning results and compiled kernels are kept.
         strict_nan: Keep NaN and infinity through fused convolutions, matmuls and pools too.
         metadata: Strings to store with the engine.
+        plugins: Shared libraries that supply custom kernels and converters to this process.
         log_level: "error", "warning", "info", "verbose" (the trace) or "debug".
     """
+    load_plugins(plugins)
     log = Log(log_level)
     strings = _checked_metadata(metadata)
+    if is_file_model(model):
+        file = open_file_model(model, inputs, kwargs, shapes, params, outputs, output_names)
+        target, device = file.placement(target, device)
+        options = make_options(
+            target=target,
+            device=device,
+            tune=tune,
+            threads=threads,
+            workspace=workspace,
+            cache_dir=cache_dir,
+            log=log,
+        )
+        return Engine(file.compile(options, log_level, precision, strict_nan, strings))
+    names = pytorch_output_names(params, outputs, output_names)
     source, target, device = _open(model, inputs, kwargs, target, device, precision)
     from tensorkiln._torch import check_engine, import_source
 
@@ -77,7 +110,9 @@ def compile(
         cache_dir=cache_dir,
         log=log,
     )
-    imported = import_source(source, shapes, target, log)
+    imported = import_source(
+        source, shapes, target, Fallback.of(fallback, keep_in_torch, min_partition), log, names
+    )
     signature = imported.signature
     compiled = _native.compile(
         imported.importer, options, precision, bool(strict_nan), strings, signature.to_json()
@@ -97,12 +132,33 @@ def inspect(
     device: int | None = None,
     precision: str | None = None,
     shapes: Shapes | None = None,
+    params: object = None,
+    outputs: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
     fallback: bool = True,
+    keep_in_torch: object = None,
+    min_partition: int = 2,
     strict_nan: bool = False,
+    plugins: Iterable[FilePath] | FilePath | None = None,
     log_level: str | None = None,
 ) -> Plan:
     """The plan that `compile` would make with these arguments. It needs no device."""
+    load_plugins(plugins)
     log = Log(log_level)
+    if is_file_model(model):
+        file = open_file_model(model, inputs, kwargs, shapes, params, outputs, output_names)
+        target, device = file.placement(target, device)
+        options = make_options(
+            target=target,
+            device=device,
+            tune="none",
+            threads=None,
+            workspace=None,
+            cache_dir=None,
+            log=log,
+        )
+        return Plan(file.compile(options, log_level, precision, strict_nan, {}, plan_only=True))
+    names = pytorch_output_names(params, outputs, output_names)
     source, target, device = _open(model, inputs, kwargs, target, device, precision)
     from tensorkiln._torch import import_source
 
@@ -115,7 +171,9 @@ def inspect(
         cache_dir=None,
         log=log,
     )
-    importer = import_source(source, shapes, target, log).importer
+    importer = import_source(
+        source, shapes, target, Fallback.of(fallback, keep_in_torch, min_partition), log, names
+    ).importer
     return Plan(
         _native.compile(importer, options, precision, bool(strict_nan), {}, "", plan_only=True)
     )
@@ -130,6 +188,7 @@ def load(
     threads: int | None = None,
     workspace: int | None = None,
     cache_dir: FilePath | None = None,
+    plugins: Iterable[FilePath] | FilePath | None = None,
     log_level: str | None = None,
 ) -> Engine:
     """Reads an engine file. It needs no PyTorch.
@@ -137,6 +196,7 @@ def load(
     The options are those of `compile`. The target "auto" is the one that the engine was built for,
     if this machine has it.
     """
+    load_plugins(plugins)
     options = make_options(
         target=target,
         device=device,

@@ -1,10 +1,11 @@
 """Ranges of sizes, as the user states them."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
+from tensorkiln import _native
 from tensorkiln._errors import InputError
 
 
@@ -44,49 +45,64 @@ Shapes = Mapping[Any, str | Sequence[int | tuple[int, int] | Dim]]
 Axis = tuple[int, int]
 Ranges = dict[Axis, Dim]
 
-_AXIS = re.compile(r"(?:(\w+)=)?(\d+)(?:\.\.(\d+)(?:/(\d+))?)?")
+#: Min, max, step, opt, and a name or "".
+StatedAxis = tuple[int, int, int, int | None, str]
 
 
-def _parse_axis(axis: object, name: str) -> Dim | int:
-    if isinstance(axis, str) and (match := _AXIS.fullmatch(axis.strip())):
-        own_name, low, high, step = match.groups()
-        return Dim(own_name or name, int(low), int(high), int(step or 1)) if high else int(low)
+def stated_axes(shape: object) -> list[StatedAxis]:
+    if isinstance(shape, str):
+        return _native.parse_shape(shape)
+    if not isinstance(shape, Sequence):
+        raise InputError(f"a shape must be a string or a sequence of axes; got {shape!r}")
+    return [_stated_axis(axis) for axis in shape]
+
+
+def _stated_axis(axis: object) -> StatedAxis:
+    if isinstance(axis, Dim):
+        return axis.min, axis.max, axis.step, axis.opt, axis.name
     if isinstance(axis, tuple | list) and len(axis) == 2:
-        return Dim(name, *axis)
-    if isinstance(axis, Dim | int):
-        return axis
-    raise InputError(
-        f"an axis must be a size, (min, max), a tk.Dim or 'name=min..max/step'; got {axis!r}"
-    )
+        checked = Dim("axis", *axis)
+        return checked.min, checked.max, 1, None, ""
+    parsed = _native.parse_shape(str(axis)) if isinstance(axis, str | Integral) else []
+    if len(parsed) != 1:
+        raise InputError(
+            f"an axis must be a size, (min, max), a tk.Dim or 'name=min..max/step'; got {axis!r}"
+        )
+    return parsed[0]
+
+
+def expect_mapping(shapes: Shapes) -> Shapes:
+    if not isinstance(shapes, Mapping):
+        raise InputError(f"shapes must map inputs' names or positions to shapes; got {shapes!r}")
+    return shapes
 
 
 def parse_shapes(
     shapes: Shapes, names: Sequence[str], examples: Sequence[Sequence[int]]
 ) -> tuple[Ranges, set[int]]:
     """The axes that vary, and the positions of the inputs whose shapes are stated."""
-    if not isinstance(shapes, Mapping):
-        raise InputError(f"shapes must map inputs' names or positions to shapes; got {shapes!r}")
     ranges: Ranges = {}
     stated: set[int] = set()
     first_uses: dict[str, tuple[Dim, int]] = {}
-    for key, shape in shapes.items():
+    for key, shape in expect_mapping(shapes).items():
         if key not in names and key not in range(len(names)):
             raise InputError(f"shapes must name one of the inputs {list(names)}; got {key!r}")
         position = names.index(key) if isinstance(key, str) else key
         name, example = names[position], tuple(examples[position])
-        axes = shape.split(",") if isinstance(shape, str) else shape
-        if not isinstance(axes, Sequence) or len(axes) != len(example):
+        axes = stated_axes(shape)
+        if len(axes) != len(example):
             raise InputError(f"the shape of '{name}' must have {len(example)} axes; got {shape!r}")
         if position in stated:
             raise InputError(f"shapes names the input '{name}' twice")
         stated.add(position)
         for index, size in enumerate(example):
-            axis = _parse_axis(axes[index], f"{name}_{index}")
+            low, high, step, opt, own_name = axes[index]
+            axis = Dim(own_name or f"{name}_{index}", low, high, step, opt) if low < high else low
             if size not in (axis.sizes() if isinstance(axis, Dim) else [axis]):
                 raise InputError(
                     f"axis {index} of '{name}' is stated as {axis}; its example has {size}"
                 )
-            if isinstance(axis, Dim) and axis.min < axis.max:
+            if isinstance(axis, Dim):
                 first, first_size = first_uses.setdefault(axis.name, (axis, size))
                 if (first, first_size) != (axis, size):
                     raise InputError(

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "tensorkiln/compile.h"
 #include "tensorkiln/error.h"
-#include "tensorkiln/options.h"
 
 namespace tensorkiln::cli {
 
@@ -17,11 +17,14 @@ class UsageError : public Error {
 
 /// What the command line says. Each command reads the fields that it has options for.
 struct Arguments {
-  std::string engine;
+  std::string engine;  ///< Or the model, for the commands that take one.
   Options options;
+  BuildOptions build;  ///< Only what it adds to `options`.
   std::vector<std::string> inputs;
   std::string output;
   std::vector<std::string> shapes;
+  std::vector<std::string> types;
+  std::vector<std::string> metadata;
   int warmup = 10;
   int runs = 100;
 };
@@ -34,6 +37,7 @@ struct Report {
   Json json;
 };
 
+Report build(const Arguments& arguments);
 Report run(const Arguments& arguments);
 Report bench(const Arguments& arguments);
 Report inspect(const Arguments& arguments);

@@ -1,6 +1,6 @@
 #include "cli/inputs.h"
 
-#include "cli/array_files.h"
+#include "arrays/array_files.h"
 
 namespace tensorkiln::cli {
 namespace {

@@ -1,10 +1,35 @@
-#include "cli/command.h"
+#include "cli/build.h"
 #include "cli/inputs.h"
 #include "compiler/compiler.h"
 #include "compiler/report.h"
 
 namespace tensorkiln::cli {
 namespace {
+
+Json describe_step(const Step& step, const Graph& graph) {
+  Json calls = Json::array();
+  for (const Origin& origin : pick(graph.origins, step.origins)) {
+    calls.push_back({{"call", origin.call},
+                     {"module", origin.module},
+                     {"file", origin.file},
+                     {"line", origin.line}});
+  }
+  return {{"kernel", step.summary()},
+          {"result", Type{step.output.dtype, step.output.shape}.text()},
+          {"calls", calls}};
+}
+
+std::shared_ptr<const CompiledModel> plan_engine_file(const Arguments& arguments) {
+  // Naming the target keeps the plan from becoming the CPU's on a machine with no GPU.
+  Options options = arguments.options;
+  options.tune = Tune::none;
+  if (options.target == "auto") options.target = read_engine_file(arguments.engine).target;
+  auto model = load(arguments.engine, options, true);
+  if (model->requirements().empty() && model->target().obstacle(options).empty()) model->built();
+  return model;
+}
+
+}  // namespace
 
 Json describe_ports(const std::vector<TensorInfo>& ports, std::string_view kind,
                     std::string& text) {
@@ -20,28 +45,9 @@ Json describe_ports(const std::vector<TensorInfo>& ports, std::string_view kind,
   return list;
 }
 
-Json describe_step(const Step& step, const Graph& graph) {
-  Json calls = Json::array();
-  for (const Origin& origin : pick(graph.origins, step.origins)) {
-    calls.push_back({{"call", origin.call},
-                     {"module", origin.module},
-                     {"file", origin.file},
-                     {"line", origin.line}});
-  }
-  return {{"kernel", step.summary()},
-          {"result", Type{step.output.dtype, step.output.shape}.text()},
-          {"calls", calls}};
-}
-
-}  // namespace
-
 Report inspect(const Arguments& arguments) {
-  // Naming the target keeps the plan from becoming the CPU's on a machine with no GPU.
-  Options options = arguments.options;
-  options.tune = Tune::none;
-  if (options.target == "auto") options.target = read_engine_file(arguments.engine).target;
-  const auto model = load(arguments.engine, options, true);
-  if (model->requirements().empty() && model->target().obstacle(options).empty()) model->built();
+  const auto model =
+      is_model_file(arguments.engine) ? plan_model_file(arguments) : plan_engine_file(arguments);
 
   Report report{fmt::format("target: {}\n", model->target().name()),
                 {{"target", model->target().name()}}};

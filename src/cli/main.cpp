@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "cli/command.h"
+#include "compiler/compiler.h"
 #include "support/log.h"
 
 namespace tensorkiln::cli {
@@ -19,6 +20,13 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "tensorkiln " TENSORKILN_VERSION);
     app_.require_subcommand(0, 1);
+
+    CLI::App& building = add_command("build", "Build an engine from an ONNX or MXNet model", build);
+    building.add_option("-o,--output", arguments_.output, "The engine file to write")->required();
+    building.add_option("--workspace", arguments_.options.workspace,
+                        "The most scratch memory, in bytes, that a library kernel may ask for");
+    add_list(building, "--metadata", arguments_.metadata, "A string to store, as in key=value");
+    add_model_options(building);
 
     CLI::App& running = add_command("run", "Run an engine on arrays", run);
     add_inputs(running);
@@ -36,7 +44,8 @@ class CommandLine {
         ->check(at_least(1))
         ->capture_default_str();
 
-    add_command("inspect", "Show an engine's inputs, outputs and plan", inspect);
+    add_model_options(add_command(
+        "inspect", "Show the inputs, outputs and plan of an engine or a model", inspect));
 
     add_command("tune", "Choose the fastest kernels here, and save the choices", tune)
         .add_option("-o,--output", arguments_.output, "Write to this file, not the engine's own");
@@ -44,13 +53,15 @@ class CommandLine {
     CLI::App& listing = add_bare_command("ops", "List the supported operators", list_operators);
     listing.add_option("--target", arguments_.options.target, "Only those that this target takes")
         ->check(CLI::IsMember({"cpu", "cuda"}));
+    add_list(listing, "--plugin", arguments_.options.plugins,
+             "A library of converters to list too");
   }
 
   int execute(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
       if (command_ == nullptr)
-        throw CLI::RequiredError("A command (run, bench, inspect, tune or ops)");
+        throw CLI::RequiredError("A command (build, run, bench, inspect, tune or ops)");
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kSuccess : kBadUsage;
     }
@@ -93,8 +104,13 @@ class CommandLine {
   CLI::App& add_command(const std::string& name, const std::string& help, Command command) {
     CLI::App& app = add_bare_command(name, help, command);
     Options& options = arguments_.options;
-    app.add_option("engine", arguments_.engine, "The engine file")->required();
-    app.add_option("--target", options.target, "By default the one that the engine was built for")
+    const bool builds = command == build;
+    app.add_option(builds ? "model" : "engine", arguments_.engine,
+                   builds ? "An ONNX file, or MXNet's -symbol.json" : "The engine file")
+        ->required();
+    app.add_option("--target", options.target,
+                   builds ? "By default the GPU if there is one"
+                          : "By default the one that the engine was built for")
         ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
     if (command != inspect) {
       app.add_option("--device", options.device, "The GPU's index")->check(at_least(0));
@@ -103,6 +119,7 @@ class CommandLine {
           ->check(at_least(0));
       app.add_option("--cache-dir", options.cache_dir, "Where tuning results and kernels are kept");
     }
+    add_list(app, "--plugin", options.plugins, "A library of custom kernels and converters");
     add_choice<LogLevel>(app, "--log-level", options.log_level, "What to log on standard error");
     app.add_flag_function(
         "-v,--verbose", [this](std::int64_t count) { verbosity_ = count; },
@@ -110,11 +127,29 @@ class CommandLine {
     return app;
   }
 
+  static void add_list(CLI::App& app, const std::string& name, std::vector<std::string>& list,
+                       const std::string& help) {
+    app.add_option(name, list, help + "; may be repeated")->allow_extra_args(false);
+  }
+
+  void add_model_options(CLI::App& app) {
+    BuildOptions& model = arguments_.build;
+    add_list(app, "--shape", arguments_.shapes, "An input's sizes, as in x=1..32,3,224,224");
+    add_list(app, "--type", arguments_.types, "An MXNet input's type, as in x=float16");
+    add_choice<Precision>(app, "--precision", model.precision, "By default the model's own");
+    app.add_option_function<std::string>(
+        "--params", [&model](const std::string& path) { model.params = path; },
+        "MXNet's weights; by default the .params file with the symbol's prefix");
+    add_list(app, "--outputs", model.outputs, "A value at which to cut the graph");
+    add_list(app, "--output-names", model.output_names, "Another name for the next result");
+    app.add_flag("--strict-nan", model.strict_nan, "Keep NaN through fused products and pools");
+  }
+
   void add_inputs(CLI::App& app) {
     app.add_option("inputs", arguments_.inputs, ".npy or .npz files, in order or as name=file");
   }
 
-  CLI::App app_{"Runs, times and inspects TensorKiln engines.", "tensorkiln"};
+  CLI::App app_{"Builds, runs, times and inspects TensorKiln engines.", "tensorkiln"};
   Arguments arguments_;
   Command command_ = nullptr;
   std::int64_t verbosity_ = 0;

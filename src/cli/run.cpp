@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "cli/array_files.h"
+#include "arrays/array_files.h"
 #include "cli/command.h"
 #include "cli/inputs.h"
 #include "compiler/compiler.h"

@@ -1,5 +1,6 @@
 #include "compiler/compiler.h"
 
+#include "compiler/plugins/loader.h"
 #include "compiler/report.h"
 #include "compiler/stages.h"
 #include "passes/passes.h"
@@ -53,7 +54,9 @@ void report_fates(const CompiledModel& model, const Log& log) {
   for (std::size_t i = 0; i < fates.size(); ++i) {
     const Origin& origin = model.graph().origins[i];
     const std::string file = std::filesystem::path(origin.file).filename();
-    const std::string place = file.empty() ? "" : fmt::format(" ({}:{})", file, origin.line);
+    const std::string place = file.empty()       ? ""
+                              : origin.line == 0 ? fmt::format(" ({}, {})", file, origin.function)
+                                                 : fmt::format(" ({}:{})", file, origin.line);
     record += fmt::format("\n  {}{}: {}", origin.call, place, fates[i]);
   }
   log(LogLevel::verbose, "{}", record);
@@ -83,6 +86,7 @@ std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& 
 std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path, const Options& options,
                                           bool plan_only) {
   check_options(options);
+  load_plugins(options.plugins);
   EngineData data = read_engine_file(path);
   std::string name = options.target;
   if (name == "auto") {

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "runtime/compiled_model.h"
+#include "tensorkiln/compile.h"
 
 namespace tensorkiln {
-
-enum class Precision : std::uint8_t { fp32, tf32, fp16, bf16 };
 
 constexpr auto enum_names(Precision) {
   return std::to_array<std::string_view>({"fp32", "tf32", "fp16", "bf16"});

@@ -84,6 +84,24 @@ std::vector<Partition> find_partitions(const CompiledModel& model) {
   if (all_of(partitions, [&](const Partition& each) { return each.target == own; })) {
     return {{own, iota(0, std::ssize(model.graph().origins))}};
   }
+  // Otherwise such a call is listed with the nearest one that the target runs.
+  Ints owners(model.graph().origins.size(), -1);
+  std::vector<bool> listed(owners.size());
+  for (std::size_t i = 0; i < partitions.size(); ++i) {
+    for (const std::int64_t origin : partitions[i].origins) {
+      listed[origin] = true;
+      if (partitions[i].target == own) owners[origin] = static_cast<std::int64_t>(i);
+    }
+  }
+  for (const std::int64_t step : {1, -1}) {
+    for (std::int64_t i = 1; i < std::ssize(owners); ++i) {
+      const std::int64_t origin = step == 1 ? i : std::ssize(owners) - 1 - i;
+      if (listed[origin] || owners[origin - step] < 0) continue;
+      listed[origin] = true;
+      Ints& origins = partitions[owners[origin] = owners[origin - step]].origins;
+      origins.insert(std::lower_bound(origins.begin(), origins.end(), origin), origin);
+    }
+  }
   return partitions;
 }
 
@@ -147,7 +165,7 @@ std::string describe_plan(const CompiledModel& model) {
     const Origin origin = origins.empty() ? Origin{} : model.graph().origins[origins[0]];
     const std::string file = std::filesystem::path(origin.file).filename();
     row.insert(row.end(),
-               {origin.module, file.empty() ? "" : fmt::format("{}:{}", file, origin.line)});
+               {origin.module, origin.line == 0 ? file : fmt::format("{}:{}", file, origin.line)});
     rows.push_back(std::move(row));
   };
   std::size_t index = 0;

@@ -1,10 +1,10 @@
-#include "cli/array_files.h"
+#include "arrays/array_files.h"
 
-#include "cli/npy.h"
-#include "cli/zip_archive.h"
+#include "arrays/npy.h"
+#include "arrays/zip_archive.h"
 #include "support/file.h"
 
-namespace tensorkiln::cli {
+namespace tensorkiln {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
@@ -42,4 +42,4 @@ void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays) 
   write_atomically(path, {to_zip(map(arrays, to_member))});
 }
 
-}  // namespace tensorkiln::cli
+}  // namespace tensorkiln

@@ -4,7 +4,7 @@
 
 #include "ir/tensor.h"
 
-namespace tensorkiln::cli {
+namespace tensorkiln {
 
 struct NamedArray {
   std::string name;  ///< Empty for the array of a .npy file.
@@ -19,4 +19,4 @@ NamedArrays read_arrays(const std::filesystem::path& path);
 /// Writes a .npz file if the path ends so, and otherwise the one array as a .npy file.
 void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays);
 
-}  // namespace tensorkiln::cli
+}  // namespace tensorkiln

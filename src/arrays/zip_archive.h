@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace tensorkiln::cli {
+namespace tensorkiln {
 
 struct ZipMember {
   std::string name;
@@ -17,4 +17,4 @@ std::vector<ZipMember> read_zip(const std::filesystem::path& path);
 /// The bytes of an archive that stores the members uncompressed.
 std::string to_zip(const std::vector<ZipMember>& members);
 
-}  // namespace tensorkiln::cli
+}  // namespace tensorkiln

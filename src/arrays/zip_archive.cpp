@@ -1,4 +1,4 @@
-#include "cli/zip_archive.h"
+#include "arrays/zip_archive.h"
 
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
@@ -7,7 +7,7 @@
 
 #include "support/check.h"
 
-namespace tensorkiln::cli {
+namespace tensorkiln {
 namespace {
 
 constexpr std::size_t kChunkBytes = 1 << 16;
@@ -110,4 +110,4 @@ std::string to_zip(const std::vector<ZipMember>& members) {
   return std::move(file.bytes);
 }
 
-}  // namespace tensorkiln::cli
+}  // namespace tensorkiln

@@ -1,9 +1,9 @@
-#include "cli/npy.h"
+#include "arrays/npy.h"
 
 #include <charconv>
 #include <cstring>
 
-namespace tensorkiln::cli {
+namespace tensorkiln {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -161,4 +161,4 @@ std::string to_npy(const Tensor& tensor) {
   return bytes;
 }
 
-}  // namespace tensorkiln::cli
+}  // namespace tensorkiln

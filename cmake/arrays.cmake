@@ -1,0 +1,16 @@
+# NumPy's files: the command's arrays, and MXNet 2's weights.
+
+find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h)
+find_library(MINIZIP_LIBRARY minizip)
+find_package(ZLIB)
+
+target_sources(core PRIVATE src/arrays/array_files.cpp src/arrays/npy.cpp)
+if(MINIZIP_INCLUDE_DIR AND MINIZIP_LIBRARY AND ZLIB_FOUND)
+  target_sources(core PRIVATE src/arrays/zip_archive.cpp)
+  target_include_directories(core SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR})
+  target_link_libraries(core PUBLIC ${MINIZIP_LIBRARY} ZLIB::ZLIB)
+else()
+  message(WARNING "BUILDING WITHOUT .npz files, which need minizip and zlib "
+                  "(libminizip-dev and zlib1g-dev on Debian and Ubuntu).")
+  target_sources(core PRIVATE src/arrays/zip_absent.cpp)
+endif()

@@ -1,0 +1,84 @@
+#include "cli/build.h"
+
+#include "compiler/model_files.h"
+#include "frontends/common/file_format.h"
+#include "frontends/mxnet/import.h"
+#include "support/file.h"
+
+namespace tensorkiln::cli {
+namespace {
+
+/// Splits "name=value". With no name it is about the first input.
+std::pair<std::string, std::string> split_setting(const std::string& text) {
+  const std::size_t equals = text.find('=');
+  // In "1,3,side=32..64" the name is an axis's.
+  if (equals == std::string::npos || text.find(',') < equals) return {"0", text};
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+template <class T, class Parse>
+std::map<std::string, T> read_settings(const std::vector<std::string>& texts,
+                                       std::string_view option, Parse parse) {
+  std::map<std::string, T> settings;
+  for (const auto& [name, value] : map(texts, split_setting)) {
+    try {
+      TK_REQUIRE(InputError, settings.emplace(name, parse(value)).second, "'{}' is given twice",
+                 name);
+    } catch (const InputError& error) {
+      fail<UsageError>("{}: {}", option, error.what());
+    }
+  }
+  return settings;
+}
+
+BuildOptions options_of(const Arguments& arguments) {
+  BuildOptions options = arguments.build;
+  static_cast<Options&>(options) = arguments.options;
+  options.shapes = read_settings<std::string>(arguments.shapes, "--shape", [](const auto& text) {
+    frontends::parse_shape(text);
+    return text;
+  });
+  options.types = read_settings<DType>(arguments.types, "--type", [](const auto& text) {
+    return parse_enum<DType>(text, "a type");
+  });
+  for (const std::string& text : arguments.metadata) {
+    const std::size_t equals = text.find('=');
+    TK_REQUIRE(UsageError, equals != std::string::npos, "--metadata must be key=value; got '{}'",
+               text);
+    options.metadata[text.substr(0, equals)] = text.substr(equals + 1);
+  }
+  return options;
+}
+
+}  // namespace
+
+bool is_model_file(const std::filesystem::path& path) {
+  using frontends::FileFormat;
+  const MappedFile file(frontends::mxnet::complete_prefix(path));
+  if (!file.bytes().empty()) frontends::reject_failed_download(path, file.bytes());
+  const FileFormat format = frontends::detect_format(file.bytes());
+  return format != FileFormat::engine && format != FileFormat::unknown;
+}
+
+std::shared_ptr<const CompiledModel> plan_model_file(const Arguments& arguments) {
+  BuildOptions options = options_of(arguments);
+  options.tune = Tune::none;
+  return compile_file(arguments.engine, options, true);
+}
+
+Report build(const Arguments& arguments) {
+  std::error_code ignored;
+  TK_REQUIRE(UsageError, !std::filesystem::equivalent(arguments.engine, arguments.output, ignored),
+             "-o names the model itself; give the engine a file of its own");
+  const auto model = compile_file(arguments.engine, options_of(arguments));
+  model->save(arguments.output);
+
+  const std::string target(model->target().name());
+  Report report{fmt::format("wrote {} for {}\n", arguments.output, target),
+                {{"path", arguments.output}, {"target", target}}};
+  report.json["inputs"] = describe_ports(model->inputs(), "input", report.text);
+  report.json["outputs"] = describe_ports(model->outputs(), "output", report.text);
+  return report;
+}
+
+}  // namespace tensorkiln::cli
