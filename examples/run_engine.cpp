@@ -1,6 +1,6 @@
 // Runs an engine file from C++, with no Python.
 //
-//     run_engine net.kiln
+//     run_engine net.kiln [PLUGIN...]
 //
 // It fills each float32 input with a ramp from 0 to 1, and prints each output's first values.
 
@@ -24,9 +24,11 @@ std::vector<float> bind_floats(tensorkiln::Context& context, const tensorkiln::T
   return values;
 }
 
-void run(const char* path) {
+void run(const char* path, const std::vector<std::string>& plugins) {
+  tensorkiln::Options options;
+  options.plugins = plugins;  // Only an engine with custom kernels needs any.
   // An engine may be shared between threads. Each thread then makes a context of its own.
-  const tensorkiln::Engine engine = tensorkiln::Engine::load(path);
+  const tensorkiln::Engine engine = tensorkiln::Engine::load(path, options);
   tensorkiln::Context context = engine.context();
 
   std::vector<std::vector<float>> inputs;
@@ -59,12 +61,12 @@ void run(const char* path) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    std::cerr << "usage: run_engine ENGINE_FILE\n";
+  if (argc < 2) {
+    std::cerr << "usage: run_engine ENGINE_FILE [PLUGIN...]\n";
     return 2;
   }
   try {
-    run(argv[1]);
+    run(argv[1], {argv + 2, argv + argc});
   } catch (const tensorkiln::Error& error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -14,6 +14,7 @@ from tensorkiln._errors import (
     InternalError,
     UnsupportedError,
 )
+from tensorkiln._kernels import Kernel, Launch, kernel
 from tensorkiln._output import Output
 from tensorkiln._plan import Partition, Plan
 from tensorkiln._shapes import Dim
@@ -30,6 +31,8 @@ __all__ = [
     "FormatError",
     "InputError",
     "InternalError",
+    "Kernel",
+    "Launch",
     "Operator",
     "Output",
     "Partition",
@@ -40,6 +43,7 @@ __all__ = [
     "compile",
     "converter",
     "inspect",
+    "kernel",
     "load",
     "operators",
 ]

@@ -1,122 +1,32 @@
-"""What a converter builds with."""
+"""What a converter builds with. The methods' logic is in src/frontends/common/graph_methods.cpp."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tensorkiln import _native
-from tensorkiln._errors import Decline, InputError
-
-
-def native_size(size: "int | Size") -> _native.Size:
-    return size._native if isinstance(size, Size) else _native.Size(operator.index(size))
-
-
-def size_from(size: _native.Size) -> "int | Size":
-    low, high = _native.size_bounds(size)
-    return low if low == high else Size(size)
-
-
-def _arithmetic(function: Any, reflected: bool = False) -> Callable[[Any, Any], "int | Size"]:
-    def method(self: Any, other: Any) -> "int | Size":
-        operands = [native_size(self), native_size(other)]
-        return size_from(function(*(operands[::-1] if reflected else operands)))
-
-    return method
-
-
-def _comparison(function: Any) -> Callable[[Any, Any], bool]:
-    def method(self: Any, other: Any) -> bool:
-        low, high = _native.size_bounds(self._native - native_size(other))
-        answers = {bool(function(each, 0)) for each in (low, high, min(max(0, low), high))}
-        if len(answers) > 1:
-            raise Decline(f"it compares {self} with {other}, and the answer varies over the range")
-        return answers.pop()
-
-    return method
-
-
-class Size:
-    """A size that varies over a range. It has integer arithmetic, but no one value."""
-
-    def __init__(self, size: _native.Size) -> None:
-        self._native = size
-
-    __add__ = __radd__ = _arithmetic(operator.add)
-    __mul__ = __rmul__ = _arithmetic(operator.mul)
-    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, True)
-    __floordiv__ = _arithmetic(operator.floordiv)
-    __rfloordiv__ = _arithmetic(operator.floordiv, True)
-    __mod__ = _arithmetic(lambda a, b: a - a // b * b)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
-    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
-    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
-
-    def __bool__(self) -> bool:
-        return self != 0
-
-    def __index__(self) -> int:
-        raise Decline(f"it needs one value for the size {self}, which varies")
-
-    def __repr__(self) -> str:
-        return _native.size_text(self._native)
-
-
-class Value:
-    """A tensor in the graph, which has no elements yet.
-
-    Attributes:
-        dtype: NumPy's name for the type. Half types are computed in "float32", and show as that.
-        shape: For each axis an int, or a symbolic size if it varies.
-    """
-
-    def __init__(self, graph: "Graph", value: _native.Value) -> None:
-        self._graph = graph
-        self._native = graph._builder.widen(value)
-        self.dtype = graph._builder.dtype(self._native)
-        self.shape = tuple(map(size_from, graph._builder.shape(self._native)))
-
-    def __bool__(self) -> bool:
-        raise Decline("it branches on a tensor's values")
-
-    def __repr__(self) -> str:
-        return f"<tensorkiln.Value {self.dtype}{list(self.shape)}>"
-
+from tensorkiln._errors import InputError
+from tensorkiln._values import Scope, Size, Value, size_from
 
 Operand: TypeAlias = Value | Size | float
 Axes: TypeAlias = int | Sequence[int]
+Sizes: TypeAlias = Sequence[int | Size]
+Block: TypeAlias = Callable[..., Value | Sequence[Value]]
 
 
-def _elementwise(name: str, count: int) -> Callable[..., Value]:
-    def method(self: "Graph", *operands: Operand) -> Value:
-        if len(operands) != count:
-            raise InputError(
-                f"{name} takes {count} operand{'s' * (count > 1)}; got {len(operands)}"
-            )
-        return Value(self, self._builder.apply(name, self._alike(operands)))
+def _elementwise(*names: str) -> list[Callable[..., Value]]:
+    def method_for(name: str) -> Callable[..., Value]:
+        return lambda self, *operands: self._one(name, *operands)
 
-    return method
-
-
-def _unary(*names: str) -> list[Callable[..., Value]]:
-    return [_elementwise(name, 1) for name in names]
-
-
-def _binary(*names: str) -> list[Callable[..., Value]]:
-    return [_elementwise(name, 2) for name in names]
+    return list(map(method_for, names))
 
 
 def _reduction(kind: str) -> Callable[..., Value]:
     def method(self: "Graph", x: Value, axes: Axes | None = None, keepdims: bool = False) -> Value:
-        return Value(self, self._builder.reduce(kind, self._own(x), _axes(x, axes), keepdims))
+        return self._one("reduce", kind, x, axes, keepdims)
 
     return method
-
-
-def _axes(x: Value, axes: Axes | None) -> list[int]:
-    return [axes] if isinstance(axes, int) else list(range(len(x.shape)) if axes is None else axes)
 
 
 def _dtype_name(dtype: Any) -> str:
@@ -130,104 +40,161 @@ class Graph:
     The tensor operands of an operator have one type, and broadcast by NumPy's rule.
     """
 
-    def __init__(self, importer: _native.Importer, builder: _native.Builder) -> None:
-        self._importer = importer  # It owns the builder.
-        self._open_builder: _native.Builder | None = builder
+    def __init__(self, builder: _native.Builder) -> None:
+        self._scopes = [Scope(builder)]
 
-    @property
-    def _builder(self) -> _native.Builder:
-        if self._open_builder is None:
-            raise InputError("a graph cannot be used after its converter has returned")
-        return self._open_builder
-
-    def _close(self) -> None:
-        self._open_builder = None
-
-    neg, abs, floor, ceil, round, trunc = _unary("neg", "abs", "floor", "ceil", "round", "trunc")
-    sqrt, exp, expm1, log, log1p, erf = _unary("sqrt", "exp", "expm1", "log", "log1p", "erf")
-    sin, cos, tan, asin, acos, atan = _unary("sin", "cos", "tan", "asin", "acos", "atan")
-    sinh, cosh, tanh, asinh, acosh, atanh = _unary(
-        "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"
-    )
-    sigmoid, erfc, lgamma, bit_not = _unary("sigmoid", "erfc", "lgamma", "bit_not")
-    shift_left, shift_right = _binary("shift_left", "shift_right")
-    add, sub, mul, div, rem, pow, atan2 = _binary("add", "sub", "mul", "div", "rem", "pow", "atan2")
-    min, max, bit_and, bit_or, bit_xor = _binary("min", "max", "bit_and", "bit_or", "bit_xor")
-    equal, less, less_equal = _binary("equal", "less", "less_equal")
+    neg, abs, floor, ceil, round = _elementwise("neg", "abs", "floor", "ceil", "round")
+    trunc, sqrt, exp, expm1, log = _elementwise("trunc", "sqrt", "exp", "expm1", "log")
+    log1p, erf, erfc, lgamma, sigmoid = _elementwise("log1p", "erf", "erfc", "lgamma", "sigmoid")
+    sin, cos, tan, sinh, cosh, tanh = _elementwise("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    asin, acos, atan, atan2 = _elementwise("asin", "acos", "atan", "atan2")
+    asinh, acosh, atanh = _elementwise("asinh", "acosh", "atanh")
+    add, sub, mul, div, rem, pow = _elementwise("add", "sub", "mul", "div", "rem", "pow")
+    min, max, equal, less, less_equal = _elementwise("min", "max", "equal", "less", "less_equal")
+    bit_not, bit_and, bit_or, bit_xor = _elementwise("bit_not", "bit_and", "bit_or", "bit_xor")
+    shift_left, shift_right = _elementwise("shift_left", "shift_right")
     reduce_sum, reduce_mean, reduce_product = map(_reduction, ("sum", "mean", "product"))
     reduce_min, reduce_max = map(_reduction, ("min", "max"))
 
     def constant(self, data: Any, dtype: Any = None) -> Value:
-        """A number, a list, an array or a tensor. Python's floats are float32 by default."""
-        builder = self._builder  # Refuses a graph that is closed.
+        """A number, a size, a list, an array or a tensor. Python's floats default to float32."""
         if hasattr(data, "detach"):
             data = data.detach().cpu()
             data = (data.float() if _dtype_name(data.dtype) == "bfloat16" else data).numpy()
-        array = np.array(data, order="C")
-        if dtype is None and array.dtype == np.float64 and not hasattr(data, "dtype"):
-            dtype = "float32"
-        value = Value(self, builder.widen(self._importer.add_constant("", array)))
-        return value if dtype is None else self.cast(value, dtype)
+        array = data if isinstance(data, Size) else np.array(data, order="C")
+        if dtype is None and not isinstance(data, Size) and not hasattr(data, "dtype"):
+            dtype = "float32" if array.dtype == np.float64 else None
+        return self._one("constant", array, None if dtype is None else _dtype_name(dtype))
+
+    def iota(self, count: int | Size, first: int | Size = 0, step: int | Size = 1) -> Value:
+        """`first`, `first + step`, ... as int64."""
+        return self._one("iota", count, first, step)
 
     def cast(self, x: Value, dtype: Any) -> Value:
-        return Value(self, self._builder.cast(self._own(x), _dtype_name(dtype)))
+        return self._one("cast", x, _dtype_name(dtype))
 
     def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
-        operands = [self._own(condition), *self._alike([chosen, otherwise])]
-        return Value(self, self._builder.apply("select", operands))
+        return self._one("select", condition, chosen, otherwise)
 
-    def reshape(self, x: Value, shape: Sequence[int | Size]) -> Value:
+    def running_sum(self, x: Value, axis: int) -> Value:
+        return self._one("running", "sum", x, axis)
+
+    def running_product(self, x: Value, axis: int) -> Value:
+        return self._one("running", "product", x, axis)
+
+    def sort(self, x: Value, axis: int, descending: bool = False) -> tuple[Value, ...]:
+        """The sorted elements, and their places. Equal ones keep their order."""
+        return self._several("sort", x, axis, descending)
+
+    def softmax(self, x: Value, axis: int) -> Value:
+        return self._one("softmax", x, axis)
+
+    def log_softmax(self, x: Value, axis: int) -> Value:
+        return self._one("log_softmax", x, axis)
+
+    def standardize(self, x: Value, axes: Axes, epsilon: float = 1e-5) -> Value:
+        """Gives `x` a mean of 0 and a variance of 1 over the axes."""
+        return self._one("standardize", x, axes, epsilon)
+
+    def reshape(self, x: Value, shape: Sizes) -> Value:
         """One size may be -1."""
-        sizes = list(map(native_size, shape))
-        free = [axis for axis, size in enumerate(shape) if isinstance(size, int) and size < 0]
-        if len(free) > 1 or any(shape[axis] != -1 for axis in free):
-            raise InputError(f"a shape may have one -1 and no other negative size; got {shape}")
-        for axis in free:
-            known = [*shape[:axis], *shape[axis + 1 :]]
-            sizes[axis] = _product(x.shape) // _product(known)
-        return Value(self, self._builder.reshape(self._own(x), sizes))
+        return self._one("reshape", x, shape)
 
     def transpose(self, x: Value, axes: Sequence[int]) -> Value:
-        return Value(self, self._builder.transpose(self._own(x), list(axes)))
+        return self._one("transpose", x, axes)
 
     def slice(
         self, x: Value, axis: int, start: int | Size, count: int | Size, step: int = 1
     ) -> Value:
-        first, length = native_size(start), native_size(count)
-        return Value(self, self._builder.slice(self._own(x), axis, first, length, step))
+        return self._one("slice", x, axis, start, count, step)
 
-    def broadcast(self, x: Value, shape: Sequence[int | Size]) -> Value:
-        return Value(self, self._builder.broadcast(self._own(x), list(map(native_size, shape))))
+    def broadcast(self, x: Value, shape: Sizes) -> Value:
+        return self._one("broadcast", x, shape)
 
     def concat(self, pieces: Sequence[Value], axis: int) -> Value:
-        return Value(self, self._builder.concat(self._alike(pieces), axis))
+        return self._one("concat", pieces, axis)
+
+    def flip(self, x: Value, axes: Axes) -> Value:
+        return self._one("flip", x, axes)
+
+    def pad(
+        self, x: Value, before: Sizes, after: Sizes, mode: str = "constant", fill: float = 0
+    ) -> Value:
+        """The amounts are by axis. The other modes are "reflect", "replicate" and "circular"."""
+        return self._one("pad", x, before, after, mode, fill)
 
     def gather(self, x: Value, indices: Value, axis: int) -> Value:
-        """NumPy's `take_along_axis`, with int64 indices."""
-        return Value(self, self._builder.gather(self._own(x), self._own(indices), axis))
+        """NumPy's `take_along_axis`."""
+        return self._one("gather", x, indices, axis)
+
+    def take(self, x: Value, indices: Value, axis: int) -> Value:
+        """NumPy's `take`."""
+        return self._one("take", x, indices, axis)
+
+    def scatter(
+        self, x: Value, indices: Value, updates: Operand, axis: int, update: str = "replace"
+    ) -> Value:
+        """`x`, updated where `gather` would read it; also by "add", "mul", "min" or "max"."""
+        return self._one("scatter", x, indices, updates, axis, update)
+
+    def resample(
+        self,
+        x: Value,
+        sizes: Sizes,
+        mode: str = "nearest",
+        align_corners: bool = False,
+        antialias: bool = False,
+    ) -> Value:
+        """Resizes the last axes. The other modes are "nearest_exact", "linear" and "cubic"."""
+        return self._one("resample", x, sizes, mode, align_corners, antialias)
+
+    def grid_sample(
+        self,
+        x: Value,
+        grid: Value,
+        mode: str = "linear",
+        outside: str = "zeros",
+        align_corners: bool = False,
+    ) -> Value:
+        """As PyTorch's. `outside` may also be "border" or "reflection"."""
+        return self._one("grid_sample", x, grid, mode, outside, align_corners)
+
+    def roi_align(
+        self,
+        x: Value,
+        boxes: Value,
+        images: Value,
+        size: int | Sizes,
+        scale: float = 1,
+        sampling_ratio: int = 0,
+        aligned: bool = False,
+    ) -> Value:
+        """As torchvision's, for `boxes` [K, 4] that lie in the `images` [K] of `x`."""
+        return self._one("roi_align", x, boxes, images, size, scale, sampling_ratio, aligned)
+
+    def nonzero(self, x: Value) -> Value:
+        """NumPy's `flatnonzero`. Its size depends on data."""
+        return self._one("nonzero", x)
+
+    def non_max_suppression(self, boxes: Value, scores: Value, overlap: Operand) -> Value:
+        """The places of the boxes that are kept, best first. Its size depends on data."""
+        return self._one("non_max_suppression", boxes, scores, overlap)
+
+    def dft(self, x: Value, axis: int, inverse: bool = False) -> Value:
+        """Not normalised. The last axis holds real and imaginary parts, or only the real ones."""
+        return self._one("dft", x, axis, inverse)
+
+    def matmul(self, a: Value, b: Value) -> Value:
+        return self._one("matmul", a, b)
+
+    def einsum(self, equation: str, operands: Sequence[Value]) -> Value:
+        return self._one("einsum", equation, operands)
 
     def attention(
         self, query: Value, key: Value, value: Value, scale: float, mask: Value | None = None
     ) -> Value:
         """`softmax(scale * Q K' + mask) V`, all [B, H, ., .]. A boolean mask picks the keys."""
-        operands = [query, key, value] if mask is None else [query, key, value, mask]
-        return Value(self, self._builder.attention(list(map(self._own, operands)), scale))
-
-    def matmul(self, a: Value, b: Value) -> Value:
-        operands = self._own(a), self._own(b)
-        if not a.shape or not b.shape:
-            raise InputError(f"matmul needs operands with at least one axis; got {a} and {b}")
-        return Value(self, self._builder.matmul(*operands))
-
-    def softmax(self, x: Value, axis: int) -> Value:
-        return Value(self, self._builder.softmax(self._own(x), axis))
-
-    def log_softmax(self, x: Value, axis: int) -> Value:
-        return Value(self, self._builder.log_softmax(self._own(x), axis))
-
-    def standardize(self, x: Value, axes: Axes, epsilon: float = 1e-5) -> Value:
-        """Gives `x` a mean of 0 and a variance of 1 over the axes."""
-        return Value(self, self._builder.standardize(self._own(x), _axes(x, axes), epsilon))
+        return self._one("attention", query, key, value, scale, mask)
 
     def conv(
         self,
@@ -239,9 +206,21 @@ class Graph:
         groups: int = 1,
     ) -> Value:
         """Convolves [N, C, ...] with weights [K, C / groups, ...]."""
-        size = list(map(operator.index, weight.shape[2:]))
-        window = _window(x, size, stride, dilation, padding)
-        return Value(self, self._builder.conv(self._own(x), self._own(weight), *window, groups))
+        return self._one("conv", x, weight, stride, padding, dilation, groups)
+
+    def conv_transpose(
+        self,
+        x: Value,
+        weight: Value,
+        stride: Axes = 1,
+        padding: Axes = 0,
+        dilation: Axes = 1,
+        groups: int = 1,
+        output_padding: Axes = 0,
+    ) -> Value:
+        """For [N, C, ...] and weights [C, K / groups, ...]."""
+        window = stride, padding, dilation
+        return self._one("conv_transpose", x, weight, *window, groups, output_padding)
 
     def pool(
         self,
@@ -253,40 +232,113 @@ class Graph:
         dilation: Axes = 1,
     ) -> Value:
         """`kind` is "max", "sum", "mean", or "padded_mean", which counts the padding."""
-        window = _window(x, size, size if stride is None else stride, dilation, padding)
-        return Value(self, self._builder.pool(kind, self._own(x), *window))
+        return self._one("pool", kind, x, size, stride, padding, dilation)
 
-    def _own(self, x: object) -> _native.Value:
-        if not isinstance(x, Value) or x._graph is not self:
-            raise InputError(f"expected a value from this call of the converter; got {x!r}")
-        return x._native
+    def branch(self, condition: Value, then: Block, otherwise: Block) -> tuple[Value, ...]:
+        """The results of `then()` if the condition's one element holds, else of `otherwise()`."""
+        return self._several("branch", condition, then, otherwise)
 
-    def _alike(self, operands: Sequence[Operand]) -> list[_native.Value]:
-        """Numbers and sizes take the type of the values."""
-        dtype = next((each.dtype for each in operands if isinstance(each, Value)), "float32")
+    def scan(
+        self,
+        step: Block,
+        carried: Sequence[Value],
+        sliced: Sequence[Value],
+        trips: int | Size | None = None,
+        reverse: bool = False,
+    ) -> tuple[Value, ...]:
+        """Runs `step(*carried, *slices)` for each place along axis 0 of `sliced`, or `trips` times.
 
-        def convert(operand: Operand) -> _native.Value:
-            if isinstance(operand, Size):
-                return self._builder.cast(self._builder.size_value(operand._native), dtype)
-            if isinstance(operand, float) and "float" not in dtype and not operand.is_integer():
-                raise InputError(f"{operand} is no {dtype}; cast the other operand first")
-            is_number = isinstance(operand, int | float | np.generic)
-            return self._own(self.constant(operand, dtype) if is_number else operand)
+        `step` gives the next carried values, and then any values to stack along a new axis 0. The
+        results are the last carried values and the stacks.
+        """
+        return self._several("scan", step, carried, sliced, trips, reverse)
 
-        return list(map(convert, operands))
+    def repeat_while(self, step: Block, carried: Sequence[Value]) -> tuple[Value, ...]:
+        """As `scan`, while the first carried value, a boolean with no axes, holds."""
+        return self._several("repeat_while", step, carried)
 
+    def custom(
+        self,
+        name: str,
+        inputs: Sequence[Operand],
+        attributes: Mapping[str, Any] | None,
+        outputs: Sequence[Value | tuple[Any, Sizes]],
+        *,
+        input_dtypes: Sequence[Any] | None = None,
+    ) -> Value | tuple[Value, ...]:
+        """Runs a kernel of your own, and gives its one result, or a tuple of several.
 
-def _product(sizes: Sequence[int | Size]) -> _native.Size:
-    result = _native.Size(1)
-    for size in sizes:
-        result *= native_size(size)
-    return result
+        Args:
+            name: The kernel's name, by which an engine finds it in the process that loads it.
+            inputs: The kernel gets each in the `dtype` that it shows, whatever the precision. A
+                number or a size becomes a tensor with no axes.
+            attributes: Fixed numbers, strings, and lists of those.
+            outputs: For each, `(dtype, shape)`, or a value that has them.
+            input_dtypes: Other types to hand the inputs over in, such as "float16".
+        """
+        attributes = {} if attributes is None else attributes
+        if not isinstance(attributes, Mapping):
+            raise InputError(f"attributes must be a mapping; got {attributes!r}")
+        if not isinstance(outputs, Sequence) or not all(
+            isinstance(each, Value) or (isinstance(each, tuple | list) and len(each) == 2)
+            for each in outputs
+        ):
+            raise InputError(f"outputs must be a list of (dtype, shape) or values; got {outputs!r}")
+        pairs = [(each.dtype, each.shape) if isinstance(each, Value) else each for each in outputs]
+        types = [(_dtype_name(dtype), shape) for dtype, shape in pairs]
+        dtypes = None if input_dtypes is None else list(map(_dtype_name, input_dtypes))
+        results = self._several("custom", name, inputs, list(attributes.items()), types, dtypes)
+        return results[0] if len(results) == 1 else results
 
+    def _one(self, method: str, *arguments: object) -> Value:
+        return Value(self._scope(), self._scope().builder.call(method, self._unwrap(arguments)))
 
-def _window(
-    x: Value, size: Axes, stride: Axes, dilation: Axes, padding: Axes
-) -> tuple[list[int], list[int], list[int], list[int]]:
-    def per_axis(numbers: Axes) -> list[int]:
-        return [numbers] * (len(x.shape) - 2) if isinstance(numbers, int) else list(numbers)
+    def _several(self, method: str, *arguments: object) -> tuple[Value, ...]:
+        return tuple(self._wrap(self._scope().builder.call(method, self._unwrap(arguments))))
 
-    return per_axis(size), per_axis(stride), per_axis(dilation), per_axis(padding)
+    def _scope(self) -> Scope:
+        if not self._scopes:
+            raise InputError("a graph cannot be used after its converter has returned")
+        return self._scopes[-1]
+
+    def _close(self) -> None:
+        self._scopes.clear()
+
+    def _wrap(self, native: object) -> Any:
+        if isinstance(native, _native.Value):
+            return Value(self._scope(), native)
+        if isinstance(native, _native.Size):
+            return size_from(native)
+        return list(map(self._wrap, native)) if isinstance(native, list) else native
+
+    def _unwrap(self, argument: object) -> Any:
+        if isinstance(argument, Value):
+            return self._results(argument)[0]
+        if isinstance(argument, Size):
+            return argument._native
+        if isinstance(argument, np.generic):
+            return argument.item()
+        if isinstance(argument, list | tuple | range):
+            return list(map(self._unwrap, argument))
+        if argument is None or isinstance(argument, int | float | str | np.ndarray):
+            return argument
+        if callable(argument):
+            return lambda parameters: self._run_block(argument, parameters)
+        raise InputError(f"the graph takes no {type(argument).__name__}; see `graph.constant`")
+
+    def _run_block(self, block: Block, parameters: list[_native.Value]) -> list[_native.Value]:
+        self._scopes.append(Scope(self._scope().builder))
+        try:
+            return self._results(block(*self._wrap(parameters)))
+        finally:
+            self._scopes.pop()
+
+    def _results(self, result: object) -> list[_native.Value]:
+        values = result if isinstance(result, tuple | list) else [result]
+        for each in values:
+            if not isinstance(each, Value) or each._scope not in self._scopes:
+                raise InputError(
+                    "expected a value from this call of the converter, and not from a block that "
+                    f"has ended; got {each!r}"
+                )
+        return [each._native for each in values]

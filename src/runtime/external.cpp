@@ -2,8 +2,8 @@
 
 namespace tensorkiln {
 
-Registry<std::function<CustomKernel(const ops::Custom&, Device)>>& custom_kernels() {
-  static Registry<std::function<CustomKernel(const ops::Custom&, Device)>> kernels;
+Registry<KernelFactory>& custom_kernels() {
+  static Registry<KernelFactory> kernels;
   return kernels;
 }
 
@@ -12,7 +12,7 @@ Registry<std::function<ForeignProgram(const ops::Foreign&, Device)>>& foreign_ru
   return runtimes;
 }
 
-CustomKernel find_kernel(const ops::Custom& op, Device device) {
+CustomKernel find_kernel(const ops::Custom& op, Device device, const Options& options) {
   const std::string target = device == Device{} ? "cpu" : "cuda";
   const auto factory = custom_kernels().find(op.kernel, {target});
   const bool is_elsewhere = !custom_kernels().entries_for(op.kernel).empty();
@@ -21,7 +21,7 @@ CustomKernel find_kernel(const ops::Custom& op, Device device) {
              "`plugins` (--plugin), or register it first",
              op.kernel, target,
              is_elsewhere ? "is only registered for another target" : "is not registered");
-  return (*factory)(op, device);
+  return (*factory)(op, device, options);
 }
 
 ForeignProgram find_program(const ops::Foreign& op, Device device) {

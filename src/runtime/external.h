@@ -3,6 +3,7 @@
 // Where a process finds the code that an engine only names.
 
 #include "ops/external.h"
+#include "tensorkiln/options.h"
 
 namespace tensorkiln {
 
@@ -20,15 +21,17 @@ using CustomKernel = std::function<void(const std::vector<TensorView>& inputs,
 /// The same, but it brings the memory of its results, which may have any strides.
 using ForeignProgram = std::function<std::vector<Held>(const std::vector<Held>&, void* stream)>;
 
+using KernelFactory = std::function<CustomKernel(const ops::Custom&, Device, const Options&)>;
+
 /// By the kernel's name, with the target "cpu" or "cuda" as the condition. An entry is called once
 /// for each node when an engine is built.
-Registry<std::function<CustomKernel(const ops::Custom&, Device)>>& custom_kernels();
+Registry<KernelFactory>& custom_kernels();
 
 /// By the runtime's name.
 Registry<std::function<ForeignProgram(const ops::Foreign&, Device)>>& foreign_runtimes();
 
 /// These throw UnsupportedError, and say what is missing.
-CustomKernel find_kernel(const ops::Custom& op, Device device);
+CustomKernel find_kernel(const ops::Custom& op, Device device, const Options& options);
 ForeignProgram find_program(const ops::Foreign& op, Device device);
 
 }  // namespace tensorkiln

@@ -1,4 +1,5 @@
 #include "targets/cuda/backend.h"
+#include "targets/cuda/user_kernel.h"
 
 namespace tensorkiln::cuda {
 namespace {
@@ -9,5 +10,12 @@ std::string find_obstacle(int) { return kReason; }
 std::unique_ptr<Program> build_program(const BuildRequest&) { throw DeviceError(kReason); }
 int compile_kernels(const BuildRequest&, int) { throw DeviceError(kReason); }
 void add_library_folders(const std::vector<std::string>&) {}
+void with_gpu(int, const std::function<void()>&) { throw DeviceError(kReason); }
+CompiledSource compile_user_source(const UserSource&, int, const std::string&) {
+  throw DeviceError(kReason);
+}
+UserFunction load_user_function(const UserSource&, int, const std::string&) {
+  throw DeviceError(kReason);
+}
 
 }  // namespace tensorkiln::cuda

@@ -36,6 +36,46 @@ std::string compilation_log(nvrtcProgram program) {
   return log.substr(0, log.find('\0'));
 }
 
+std::string target_option(int capability) {
+  // Hopper's own instructions need the target with the suffix.
+  return fmt::format("-arch=sm_{}{}", capability, capability == 90 ? "a" : "");
+}
+
+Compilation compile_program(const std::string& source, const char* file_name,
+                            const std::vector<DeviceFile>& headers,
+                            const std::vector<std::string>& expressions, int capability) {
+  const auto names = map(headers, [](const DeviceFile& file) { return file.name; });
+  const auto texts = map(headers, [](const DeviceFile& file) { return file.text; });
+  nvrtcProgram program = nullptr;
+  TK_NVRTC(nvrtcCreateProgram, &program, source.c_str(), file_name, static_cast<int>(names.size()),
+           texts.data(), names.data());
+  const Handle<nvrtcProgram> owner(program, [](nvrtcProgram owned) {
+    TK_FUNCTION(nvrtc, nvrtcDestroyProgram)(&owned);
+  });
+  for (const std::string& each : expressions) {
+    TK_NVRTC(nvrtcAddNameExpression, program, each.c_str());
+  }
+
+  const std::string target = target_option(capability);
+  const std::array options{target.c_str(), "-std=c++20", "-default-device"};
+  const nvrtcResult status = TK_FUNCTION(nvrtc, nvrtcCompileProgram)(
+      program, static_cast<int>(options.size()), options.data());
+  if (status == NVRTC_ERROR_COMPILATION) return {.errors = compilation_log(program)};
+  TK_REQUIRE(DeviceError, status == NVRTC_SUCCESS, "NVRTC failed with {}: {}", target,
+             compilation_log(program));
+
+  std::size_t size = 0;
+  TK_NVRTC(nvrtcGetCUBINSize, program, &size);
+  Compilation result{.code = std::string(size, '\0')};
+  TK_NVRTC(nvrtcGetCUBIN, program, result.code.data());
+  for (const std::string& each : expressions) {
+    const char* symbol = nullptr;
+    TK_NVRTC(nvrtcGetLoweredName, program, each.c_str(), &symbol);
+    result.symbols.emplace_back(symbol);
+  }
+  return result;
+}
+
 }  // namespace
 
 const std::string& toolchain_fingerprint() {
@@ -51,34 +91,18 @@ const std::string& toolchain_fingerprint() {
 }
 
 std::string compile_source(const std::string& source, int capability, const DiskCache& cache) {
-  // Hopper's own instructions need the target with the suffix.
-  const std::string target = fmt::format("-arch=sm_{}{}", capability, capability == 90 ? "a" : "");
-  const std::string key = toolchain_fingerprint() + target + source;
+  const std::string key = toolchain_fingerprint() + target_option(capability) + source;
   if (auto code = cache.get(key)) return *code;
+  const Compilation result = compile_program(source, "kernel.cu", kDeviceFiles, {}, capability);
+  TK_REQUIRE(InternalError, result.errors.empty(), "a generated kernel does not compile:\n{}\n{}",
+             result.errors, source);
+  cache.put(key, result.code);
+  return result.code;
+}
 
-  const auto names = map(kDeviceFiles, [](const DeviceFile& file) { return file.name; });
-  const auto texts = map(kDeviceFiles, [](const DeviceFile& file) { return file.text; });
-  nvrtcProgram program = nullptr;
-  TK_NVRTC(nvrtcCreateProgram, &program, source.c_str(), "kernel.cu",
-           static_cast<int>(names.size()), texts.data(), names.data());
-  const Handle<nvrtcProgram> owner(program, [](nvrtcProgram owned) {
-    TK_FUNCTION(nvrtc, nvrtcDestroyProgram)(&owned);
-  });
-
-  const std::array options{target.c_str(), "-std=c++20", "-default-device"};
-  const nvrtcResult result = TK_FUNCTION(nvrtc, nvrtcCompileProgram)(
-      program, static_cast<int>(options.size()), options.data());
-  TK_REQUIRE(InternalError, result != NVRTC_ERROR_COMPILATION,
-             "a generated kernel does not compile:\n{}\n{}", compilation_log(program), source);
-  TK_REQUIRE(DeviceError, result == NVRTC_SUCCESS, "NVRTC failed with {}: {}", target,
-             compilation_log(program));
-
-  std::size_t size = 0;
-  TK_NVRTC(nvrtcGetCUBINSize, program, &size);
-  std::string code(size, '\0');
-  TK_NVRTC(nvrtcGetCUBIN, program, code.data());
-  cache.put(key, code);
-  return code;
+Compilation compile_alone(const std::string& source, const std::vector<std::string>& names,
+                          int capability) {
+  return compile_program(source, "source.cu", {}, names, capability);
 }
 
 }  // namespace tensorkiln::cuda
