@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/elements.h"
+#include "ops/lanes.h"
 
 namespace tensorkiln::ops {
 namespace {
@@ -29,22 +30,6 @@ struct Signature {
 #define X(name, operands, domain) Signature{operands, Domain::domain},
 constexpr std::array kSignatures{TK_ELEMENTWISE_FUNCTIONS(X)};
 #undef X
-
-/// Replaces each `a[i]` by a function of it and `b[i]`.
-template <class T>
-struct Lanes {
-  T* a;
-  const T* b;
-  const T* c;
-  std::int64_t count;
-
-  void each(auto function) const {
-    for (std::int64_t i = 0; i < count; ++i) a[i] = static_cast<T>(function(a[i], b[i]));
-  }
-  void each_unary(T (*function)(T)) const {
-    each([&](T x, T) { return function(x); });
-  }
-};
 
 template <class T>
 void apply_to_any(Fn fn, const Lanes<T>& lanes) {
@@ -133,6 +118,8 @@ void apply_to_integers(Fn fn, DType dtype, const Lanes<T>& lanes) {
   }
 }
 
+}  // namespace
+
 void apply(Fn fn, DType, const Lanes<double>& lanes) { apply_to_floats(fn, lanes); }
 
 void apply(Fn fn, DType dtype, const Lanes<std::int64_t>& lanes) {
@@ -144,8 +131,6 @@ void apply(Fn fn, DType dtype, const Lanes<std::int64_t>& lanes) {
       fn, dtype,
       {reinterpret_cast<std::uint64_t*>(lanes.a), unsign(lanes.b), unsign(lanes.c), lanes.count});
 }
-
-}  // namespace
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
   if (a.size() < b.size()) return broadcast_shapes(b, a);

@@ -6,9 +6,11 @@
 
 #include "helpers.h"
 #include "ops/conv.h"
+#include "ops/lines.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
+#include "ops/scatter.h"
 
 namespace tensorkiln::test {
 namespace {
@@ -104,6 +106,56 @@ TEST(CpuFormula, ReadsIntegerImagesAndLeavesWideIntegersExact) {
   const std::int64_t large = (std::int64_t{1} << 60) + 1;
   const Tensors result = run(build(wide.graph), {Tensor::scalar(DType::int64, large)});
   EXPECT_EQ(*result[0].as<std::int64_t>(), large + 1);
+}
+
+TEST(CpuFormula, MixesIntegersAndFloatsOfEveryWidth) {
+  for (const DType narrow : {DType::int8, DType::uint16, DType::int32, DType::int64}) {
+    Model model;
+    Builder& b = model.b;
+    const Value n = b.swap_axes(model.input({41, 37}, narrow), 0, 1);
+    const Value x = model.input({37, 41});
+    const Value wrapped = b.apply(Fn::shift_left, {b.mul(n, 101.0), 3.0});
+    const Value chosen = b.select(b.less(x, 0.0), wrapped, b.cast(b.mul(x, 9.0), narrow));
+    const Value exact = b.div(b.cast(chosen, DType::float64), b.cast(x, DType::float64));
+    model.output(chosen);
+    model.output(b.less(exact, 1.5));
+    model.output(b.add(b.cast(exact, DType::float32), x));
+    EXPECT_TRUE(kernels_agree(model.graph, Random(3).inputs(model.graph), 0));
+  }
+}
+
+TEST(CpuLines, ScanAndSortAlongAnyAxis) {
+  Model model;
+  Builder& b = model.b;
+  // Rounding makes ties and both zeros, and the root NaN.
+  const Value x = b.apply(Fn::round, {b.mul(model.input({3, 300, 7}), 4.0)});
+  const Value keys = b.select(b.less(x, -5.0), b.apply(Fn::sqrt, {x}), x);
+  for (const std::int64_t axis : {0, 1, 2}) {
+    model.output(b.emit(ops::Scan{Reduction::sum, axis}, {x}));
+    model.output(b.emit(ops::Scan{Reduction::product, axis}, {b.cast(x, DType::int64)}));
+    model.output(b.emit(ops::Sort{axis, false}, {keys}));
+    model.output(b.add(b.emit(ops::Sort{axis, true}, {keys}), 1.0));
+  }
+  model.output(b.emit(ops::Iota{5, 600}, {model.input({}, DType::int64)}));
+  EXPECT_TRUE(kernels_agree(model.graph, Random(4).inputs(model.graph), 0));
+}
+
+TEST(CpuScatter, AppliesUpdatesInOrder) {
+  using ops::Update;
+  for (const Update update :
+       {Update::replace, Update::add, Update::mul, Update::min, Update::max}) {
+    Model model;
+    Builder& b = model.b;
+    const Value x = model.input({5, 9});
+    const auto places = [&](const Shape& shape) {
+      return b.apply(Fn::rem, {model.input(shape, DType::int64), 5.0});
+    };
+    for (const Value indices : {places({12, 1}), places({12, 9})}) {
+      const ops::Scatter scatter{{{0}, true}, update};
+      model.output(b.mul(b.emit(scatter, {x, indices, model.input({12, 9})}), x));
+    }
+    EXPECT_TRUE(kernels_agree(model.graph, Random(5).inputs(model.graph), 1e-6));
+  }
 }
 
 TEST(CpuFormula, WalksAnyLayoutOnSeveralThreads) {

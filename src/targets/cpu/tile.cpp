@@ -15,14 +15,15 @@ struct Strides {
   std::int64_t column;
 };
 
-void copy_floats(const float* from, Strides in, float* to, Strides out, std::int64_t rows,
-                 std::int64_t columns) {
+template <class T>
+void copy_rows(const T* from, Strides in, T* to, Strides out, std::int64_t rows,
+               std::int64_t columns) {
   if (columns < kShortRow && rows > columns) {
-    return copy_floats(from, {in.column, in.row}, to, {out.column, out.row}, columns, rows);
+    return copy_rows(from, {in.column, in.row}, to, {out.column, out.row}, columns, rows);
   }
   for (std::int64_t row = 0; row < rows; ++row, from += in.row, to += out.row) {
     if (in.column == 1 && out.column == 1) {
-      std::memcpy(to, from, columns * sizeof(float));
+      std::memcpy(to, from, columns * sizeof(T));
     } else if (in.column == 0 && out.column == 1) {
       std::fill_n(to, columns, *from);
     } else {
@@ -31,34 +32,46 @@ void copy_floats(const float* from, Strides in, float* to, Strides out, std::int
   }
 }
 
+template <class T>
+constexpr DType kTypeOf = std::is_same_v<T, float> ? DType::float32 : kCarrierType<T>;
+
 Run row_of(const Tile& tile, std::int64_t row) {
   return {tile.data + row * tile.row_stride * bytes_of(tile.dtype), tile.column_stride, tile.dtype};
 }
 
 }  // namespace
 
-float* Tile::in_place() const {
-  const bool dense = (columns == 1 || column_stride == 1) && (rows == 1 || row_stride == columns);
-  return dtype == DType::float32 && dense ? reinterpret_cast<float*>(data) : nullptr;
+bool Tile::is_dense(DType wanted) const {
+  return dtype == wanted && (columns == 1 || column_stride == 1) &&
+         (rows == 1 || row_stride == columns);
 }
 
-void Tile::gather(float* to) const {
-  if (dtype == DType::float32) {
-    return copy_floats(reinterpret_cast<const float*>(data), {row_stride, column_stride}, to,
-                       {columns, 1}, rows, columns);
+template <class T>
+void Tile::gather(T* to) const {
+  if (dtype == kTypeOf<T>) {
+    return copy_rows(reinterpret_cast<const T*>(data), {row_stride, column_stride}, to,
+                     {columns, 1}, rows, columns);
   }
   for (std::int64_t row = 0; row < rows; ++row)
     load(row_of(*this, row), columns, to + row * columns);
 }
 
-void Tile::scatter(const float* from) const {
-  if (dtype == DType::float32) {
-    return copy_floats(from, {columns, 1}, reinterpret_cast<float*>(data),
-                       {row_stride, column_stride}, rows, columns);
+template <class T>
+void Tile::scatter(const T* from) const {
+  if (dtype == kTypeOf<T>) {
+    return copy_rows(from, {columns, 1}, reinterpret_cast<T*>(data), {row_stride, column_stride},
+                     rows, columns);
   }
   for (std::int64_t row = 0; row < rows; ++row) {
     store(from + row * columns, columns, row_of(*this, row));
   }
 }
+
+template void Tile::gather(float*) const;
+template void Tile::gather(double*) const;
+template void Tile::gather(std::int64_t*) const;
+template void Tile::scatter(const float*) const;
+template void Tile::scatter(const double*) const;
+template void Tile::scatter(const std::int64_t*) const;
 
 }  // namespace tensorkiln::cpu

@@ -4,7 +4,7 @@
 
 namespace tensorkiln::cpu {
 
-/// A small matrix of a tensor's elements. Kernels work on it as dense, row-major float32.
+/// A small matrix of a tensor's elements. Kernels work on it as dense and row-major.
 struct Tile {
   std::byte* data = nullptr;
   DType dtype = DType::float32;
@@ -15,10 +15,13 @@ struct Tile {
 
   bool operator==(const Tile&) const = default;
 
-  /// The elements where they lie, if they are in the working form already; else null.
-  float* in_place() const;
-  void gather(float* to) const;
-  void scatter(const float* from) const;
+  /// Whether the elements lie in that form already, with that type.
+  bool is_dense(DType wanted) const;
+  /// `T` is float, double or int64.
+  template <class T>
+  void gather(T* to) const;
+  template <class T>
+  void scatter(const T* from) const;
 };
 
 }  // namespace tensorkiln::cpu

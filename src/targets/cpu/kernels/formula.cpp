@@ -1,41 +1,56 @@
 // Fused elementwise steps. The formula is interpreted a tile at a time, so the values between its
 // terms stay in the cache, and the cost of interpreting is spread over hundreds of elements.
 
+#include "ir/elements.h"
 #include "targets/cpu/kernel.h"
 #include "targets/cpu/loop_nest.h"
 #include "targets/cpu/threads.h"
 #include "targets/cpu/tile.h"
 #include "targets/cpu/vector_loops.h"
+#include "targets/cpu/wide_loops.h"
 
 namespace tensorkiln::cpu {
 namespace {
 
-constexpr std::int64_t kTileElements = 512;
 /// The width of a tile that transposes, which then uses whole cache lines on both sides.
 constexpr std::int64_t kTransposingColumns = 32;
 
 /// One thread's state for one term.
 struct alignas(64) Register {
-  std::array<float, kTileElements> storage;
-  const float* values;  ///< The storage, or an operand's own memory.
-  Tile held;            ///< What the storage was gathered from. Broadcast operands repeat.
+  std::array<std::byte, kTileElements * sizeof(double)> storage;
+  const std::byte* values;  ///< The storage, or an operand's own memory.
+  Tile held;                ///< What the storage was gathered from. Broadcast operands repeat.
+
+  template <class T>
+  T* as() {
+    return reinterpret_cast<T*>(storage.data());
+  }
 };
 
-bool is_exact_in_float32(DType dtype) {
-  return compute_type(dtype) == DType::float32 || dtype == DType::boolean;
+/// Calls `body` with a value of the type that a register holds.
+template <class Body>
+void with_held(DType held, Body body) {
+  held == DType::float32 ? body(float{}) : with_carrier(held, body);
 }
+
+bool is_exact_in_float32(DType dtype) { return held_type(dtype) == DType::float32; }
 
 /// Whether float32 registers can hold every term. Another type may only be loaded and converted.
 bool fits_float32(const Formula& formula) {
   const auto fits = [&](const Term& term) {
     if (term.kind != Term::Kind::apply) return true;
     const bool converts = term.fn == ops::Fn::cast && term.dtype == DType::float32;
-    return is_exact_in_float32(term.dtype) && map_loop(term.fn, term.dtype) != nullptr &&
-           all_of(term.arguments, [&](std::int64_t argument) {
+    return is_exact_in_float32(term.dtype) && all_of(term.arguments, [&](std::int64_t argument) {
              return converts || is_exact_in_float32(formula.terms[argument].dtype);
            });
   };
   return all_of(formula.terms, fits) && is_exact_in_float32(formula.terms.back().dtype);
+}
+
+std::vector<DType> held_types(const Formula& formula) {
+  const bool fits = fits_float32(formula);
+  return map(formula.terms,
+             [&](const Term& term) { return fits ? DType::float32 : held_type(term.dtype); });
 }
 
 /// The formula's operands, then the output.
@@ -49,7 +64,8 @@ class FormulaKernel final : public Kernel {
  public:
   FormulaKernel(const Step& step, const std::vector<Operand>& tensors, int threads)
       : terms_(step.epilogue.terms),
-        loops_(map(terms_, loop_of)),
+        held_(held_types(step.epilogue)),
+        loops_(map(terms_, [&](const Term& term) { return loop_of(term); })),
         addresses_(map(tensors, [](const Operand& tensor) { return Address(tensor); })),
         dtypes_(map(tensors, [](const Operand& tensor) { return tensor.dtype; })),
         outer_(coalesce(step.output.shape, map(tensors, [](const Operand& t) { return t.strides; }),
@@ -87,8 +103,17 @@ class FormulaKernel final : public Kernel {
     std::int64_t column;
   };
 
-  static MapLoop loop_of(const Term& term) {
-    return term.kind == Term::Kind::apply ? map_loop(term.fn, term.dtype) : nullptr;
+  TermLoop loop_of(const Term& term) const {
+    if (term.kind != Term::Kind::apply) return nullptr;
+    const std::int64_t operand = term.arguments.back();
+    if (held_[operand] != DType::float32 || !is_exact_in_float32(term.dtype)) {
+      return wide_loop(term, terms_[operand].dtype);
+    }
+    return [loop = map_loop(term.fn, term.dtype)](const auto& given, std::byte* out,
+                                                  std::int64_t count) {
+      const auto floats = [&](int i) { return reinterpret_cast<const float*>(given[i]); };
+      loop({floats(0), floats(1), floats(2)}, reinterpret_cast<float*>(out), count);
+    };
   }
 
   bool transposes() const {
@@ -103,9 +128,10 @@ class FormulaKernel final : public Kernel {
     for (std::size_t i = 0; i < terms_.size(); ++i) {
       Register& target = *new (registers + i) Register;
       target.values = target.storage.data();
-      if (terms_[i].kind == Term::Kind::number) {
-        target.storage.fill(static_cast<float>(terms_[i].number));
-      }
+      if (terms_[i].kind != Term::Kind::number) continue;
+      with_held(held_[i], [&]<class T>(T) {
+        std::fill_n(target.as<T>(), tile_rows_ * tile_columns_, static_cast<T>(terms_[i].number));
+      });
     }
     return registers;
   }
@@ -122,11 +148,10 @@ class FormulaKernel final : public Kernel {
             columns_.strides[tensor]};
   }
 
-  static void load(const Tile& tile, Register& target) {
-    target.values = tile.in_place();
-    if (target.values != nullptr) return;
-    target.values = target.storage.data();
-    if (std::exchange(target.held, tile) != tile) tile.gather(target.storage.data());
+  static void load(const Tile& tile, DType held, Register& target) {
+    target.values = tile.is_dense(held) ? tile.data : target.storage.data();
+    if (target.values == tile.data || std::exchange(target.held, tile) == tile) return;
+    with_held(held, [&]<class T>(T) { tile.gather(target.as<T>()); });
   }
 
   void run_tile(const Memory& memory, const Place& place, Register* registers) const {
@@ -134,22 +159,27 @@ class FormulaKernel final : public Kernel {
     const std::size_t last = terms_.size() - 1;
     for (std::size_t i = 0; i <= last; ++i) {
       const Term& term = terms_[i];
-      if (term.kind == Term::Kind::load) load(tile_of(term.operand, memory, place), registers[i]);
+      if (term.kind == Term::Kind::load)
+        load(tile_of(term.operand, memory, place), held_[i], registers[i]);
       if (term.kind != Term::Kind::apply) continue;
-      Arguments arguments;
+      std::array<const std::byte*, 3> arguments;
       for (std::size_t k = 0; k < arguments.size(); ++k) {
         arguments[k] = registers[term.arguments[k < term.arguments.size() ? k : 0]].values;
       }
-      float* direct = i == last ? output.in_place() : nullptr;
-      loops_[i](arguments, direct != nullptr ? direct : registers[i].storage.data(),
+      const bool is_direct = i == last && held_[i] == DType::float32 && output.is_dense(held_[i]);
+      loops_[i](arguments, is_direct ? output.data : registers[i].storage.data(),
                 output.rows * output.columns);
-      if (direct != nullptr) return;
+      if (is_direct) return;
     }
-    if (registers[last].values != output.in_place()) output.scatter(registers[last].values);
+    if (registers[last].values == output.data && output.is_dense(held_[last])) return;
+    with_held(held_[last], [&]<class T>(T) {
+      output.scatter(reinterpret_cast<const T*>(registers[last].values));
+    });
   }
 
   std::vector<Term> terms_;
-  std::vector<MapLoop> loops_;
+  std::vector<DType> held_;
+  std::vector<TermLoop> loops_;
   std::vector<Address> addresses_;
   std::vector<DType> dtypes_;
   LoopNest outer_;
@@ -161,7 +191,9 @@ class FormulaKernel final : public Kernel {
 };
 
 std::unique_ptr<Kernel> make_formula(const Step& step, const KernelRequest& request) {
-  if (!fits_float32(step.epilogue)) return nullptr;
+  // No register holds all of these.
+  const auto is_uint64 = [](const Term& term) { return term.dtype == DType::uint64; };
+  if (any_of(step.epilogue.terms, is_uint64)) return nullptr;
   return std::make_unique<FormulaKernel>(step, tensors_of(step), request.threads);
 }
 
