@@ -4,6 +4,7 @@ import copy
 import importlib
 import io
 import types
+from pathlib import Path
 
 import pytest
 import torch
@@ -57,6 +58,27 @@ def test_the_state_dict_restores_a_nested_module(device):
     assert (restored[0].input_names, restored[0].output_names) == (["in"], ["out"])
     for each in (restored, copy.deepcopy(restored), TRTModule(converted.engine.serialize())):
         assert relative_error(each(x), model(x)) < 5e-3
+
+
+def test_a_stored_state_dict_of_version_1_loads():
+    """Never write this file again: it stands for those that users keep."""
+    restored = TRTModule()
+    restored.load_state_dict(torch.load(Path(__file__).parent / "data" / "trt_module_v1.pth"))
+    assert (restored.input_names, restored.output_names) == (["A", "B"], ["N", "Y"])
+    a, b = torch.randint(9, (3,)), torch.randn(3, 3)
+    expected = {"y": (b @ torch.arange(6.0).view(3, 2)).relu(), "n": a + 1}
+    assert_close(restored({"a": a, "b": b}), expected)
+
+
+def test_an_operator_with_no_converter_runs_in_pytorch_with_a_warning(device, capsys):
+    model = Net(lambda net, x: torch.linalg.matrix_exp(x.tanh() / 2).relu() + x)
+    converted = torch2trt(model, [torch.randn(2, 3, 3, device=device)], max_batch_size=4)
+    assert "matrix_exp(x.tanh() / 2)" in capsys.readouterr().err
+    restored = TRTModule()
+    restored.load_state_dict(through_a_file(converted.state_dict()))
+    x = torch.randn(3, 3, 3, device=device)
+    for each in (converted, restored, copy.deepcopy(converted)):
+        assert_close(each(x), model(x))
 
 
 def test_nested_inputs_with_their_shapes():

@@ -61,6 +61,7 @@ def test_a_converted_function_is_opaque(device, capsys):
     converted = torch2trt(model, examples, max_batch_size=4, log_level=trt.Logger.VERBOSE)
     log = capsys.readouterr().err
     assert log.count("Gate.forward' (converter available)") == 2
+    assert log.count("\n>   model = Net(lambda net, x: net.b(") == 3
     assert "disagree" not in log
     assert Gate.forward is forward
     for batch in (1, 4):

@@ -68,7 +68,7 @@ def test_it_follows_the_weights_and_the_shapes(device, freeze, capsys):
     assert "PyTorch runs" not in log
 
 
-def test_a_part_that_is_not_supported_runs_in_pytorch(capsys):
+def test_an_operator_with_no_converter_runs_in_pytorch(capsys):
     def model(x):
         x = x + 1
         return torch.linalg.matrix_exp(x)
@@ -77,7 +77,7 @@ def test_a_part_that_is_not_supported_runs_in_pytorch(capsys):
     for x in torch.randn(2, 3, 3):
         assert_close(fast(x), model(x))
     log = capsys.readouterr().err
-    assert log.count("PyTorch runs") == 1
+    assert log.count("leaves these calls to PyTorch") == 1
     assert "return torch.linalg.matrix_exp(x)" in log
     assert "has no converter" in log
 

@@ -56,6 +56,11 @@ class TRTModule(torch.nn.Module):
         is_own = all(map(Bindings.is_laid_out_like, (inputs, outputs), bindings_of(engine)))
         self._rebound = None if is_own else (inputs, outputs)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """As in torch2trt, only the module fresh from conversion has a `network`."""
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {name: value for name, value in state.items() if name != "network"}
+
     def _loaded_engine(self) -> SerializableEngine:
         if self.engine is None:
             raise InputError("the TRTModule has no engine; call load_state_dict first")
