@@ -42,6 +42,7 @@ set_source_files_properties(${onnx_sources} PROPERTIES COMPILE_FLAGS $<$<CONFIG:
 
 # The generated header is slow to parse, so only these files see it.
 get_target_property(protobuf_folders protobuf::libprotobuf-lite INTERFACE_INCLUDE_DIRECTORIES)
+list(REMOVE_ITEM protobuf_folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
 set_source_files_properties(src/frontends/onnx/reader.cpp src/frontends/onnx/writer.cpp PROPERTIES
                             INCLUDE_DIRECTORIES "${protobuf_folders}"
                             COMPILE_OPTIONS -isystem${schema_folder})

@@ -1,5 +1,7 @@
 #include "frontends/common/file_format.h"
 
+#include <array>
+
 #include "frontends/common/text.h"
 #include "support/algorithms.h"
 #include "support/check.h"

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "frontends/mxnet/outputs.h"
 
 #include "support/algorithms.h"
