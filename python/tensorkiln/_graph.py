@@ -61,7 +61,7 @@ class Graph:
         if hasattr(data, "detach"):
             data = data.detach().cpu()
             data = (data.float() if _dtype_name(data.dtype) == "bfloat16" else data).numpy()
-        array = data if isinstance(data, Size) else np.array(data, order="C")
+        array: Any = data if isinstance(data, Size) else np.array(data, order="C")
         if dtype is None and not isinstance(data, Size) and not hasattr(data, "dtype"):
             dtype = "float32" if array.dtype == np.float64 else None
         return self._one("constant", array, None if dtype is None else _dtype_name(dtype))
@@ -333,7 +333,7 @@ class Graph:
         finally:
             self._scopes.pop()
 
-    def _results(self, result: object) -> list[_native.Value]:
+    def _results(self, result: Any) -> list[_native.Value]:
         values = result if isinstance(result, tuple | list) else [result]
         for each in values:
             if not isinstance(each, Value) or each._scope not in self._scopes:

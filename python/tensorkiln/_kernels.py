@@ -117,7 +117,7 @@ def kernel(
 
 def load_plugins(plugins: FilePath | Iterable[FilePath] | None) -> None:
     if isinstance(plugins, str | bytes | os.PathLike) or not isinstance(plugins, Iterable):
-        plugins = [] if plugins is None else [plugins]  # type: ignore[list-item]
+        plugins = [] if plugins is None else [plugins]
     _native.load_plugins([path_text("a plugin", path) for path in plugins])
 
 
