@@ -3,11 +3,13 @@
 # ruff: noqa: E501
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
+import torchvision
 from backends import Net, randomized
 from torch import nn
 
@@ -110,6 +112,54 @@ def shuffled(*shape):
     return lambda: torch.rand(shape).argsort()
 
 
+def distinct(*shape):
+    """No two are close, so that every precision orders them alike."""
+    return lambda: (shuffled(math.prod(shape))() / 4 - 20).view(shape)
+
+
+def sampled(*modes):
+    return lambda x, grid: [
+        F.grid_sample(x, grid, mode, padding, corners)
+        for mode in modes
+        for padding, corners in itertools.product(("zeros", "border", "reflection"), (False, True))
+    ]
+
+
+def regions():
+    """On two images. Some are empty, and some reach outside."""
+    corners = torch.rand(9, 2) * 26 - 6
+    sizes = torch.rand(9, 2) * 24 * (torch.arange(9) > 0)[:, None]
+    return torch.cat([torch.randint(2, (9, 1)), corners, corners + sizes], 1)
+
+
+def aligned(*ratios):
+    return lambda x, boxes: [
+        torchvision.ops.roi_align(x, boxes, (3, 2), 0.5, ratio, is_aligned)
+        for ratio in ratios
+        for is_aligned in (False, True)
+    ]
+
+
+def bagged(weights, indices, scales):
+    starts = torch.tensor([0, 3, 3, 4, 9])
+    return [
+        *(F.embedding_bag(indices, weights, starts, mode=mode) for mode in ("sum", "mean", "max")),
+        *(F.embedding_bag(indices.view(3, 3), weights, mode=mode, padding_idx=1) for mode in ("mean", "max")),
+        aten._embedding_bag(weights, indices, starts, False, 0, False, scales, True)[0],
+        aten._embedding_bag_forward_only(weights, indices.int(), starts.int())[0],
+    ]  # fmt: skip
+
+
+def real(*results):
+    return [torch.view_as_real(each.resolve_conj()) for each in results]
+
+
+def grouped_product():
+    import transformers.integrations.moe  # noqa: F401  It defines the operator.
+
+    return lambda *inputs: torch.ops.transformers.grouped_mm_fallback(*inputs)
+
+
 # fmt: off
 # Convolutions
 layer("conv1d", lambda: nn.Conv1d(4, 6, 3, stride=2, padding=2, dilation=2, groups=2), f(2, 4, 17))
@@ -144,8 +194,15 @@ for corners in (False, True):
     row("_upsample_bilinear2d_aa", resized(None, "bilinear", None, align_corners=corners, antialias=True), f(2, 3, 1, 7, 26), name=f"corners-{corners}")
     row("_upsample_bicubic2d_aa", resized(None, "bicubic", None, align_corners=corners, antialias=True), f(2, 3, 1, 7, 26), name=f"corners-{corners}")
 row("upsample_bilinear2d", lambda x: aten.upsample_bilinear2d(x, [5, 9], False, 1.7, None), f(1, 2, 3, 4, dtype=torch.float64), name="factor-by-axis")
+row("grid_sampler", sampled("bilinear", "bicubic"), f(2, 3, 5, 7), between(-2.5, 2.5, 2, 4, 6, 2))
+row("grid_sampler", sampled("nearest"), f(2, 3, 5, 8), lambda: i(2, 9, 6, 2, low=-24, high=25)() / 8, name="ties")
+row("grid_sampler_2d grid_sampler_3d", lambda x, g: (aten.grid_sampler_3d(x, g, 0, 0, False), aten.grid_sampler_3d(x, g, 0, 2, True), aten.grid_sampler_2d(x[:, :, 0, :1], g[:, 0, ..., :2], 0, 2, True)), f(2, 3, 4, 5, 6), between(-1.5, 1.5, 2, 2, 3, 4, 3))
+row("torchvision::roi_align", aligned(1, 2), f(2, 5, 9, 11), regions)
+row("torchvision::roi_align", aligned(-1), f(2, 5, 9, 11), regions, name="adaptive")
+row("torchvision::deform_conv2d", lambda x, o, w, c, m: (torchvision.ops.deform_conv2d(x, o, w, c, (2, 1), (1, 0), (1, 2), m), torchvision.ops.deform_conv2d(x[:, :2], o[:, :12], w, None, (2, 1), (1, 0), (1, 2))), f(2, 6, 7, 8), f(2, 24, 4, 6), f(9, 2, 3, 2), f(9), between(0, 1, 2, 12, 4, 6))
 
 # Products
+row("addmv addbmm bilinear", lambda m, v, w: (torch.addmv(v[:4], m, v, alpha=2), torch.addbmm(v, w, w.mT @ w, beta=0.5), F.bilinear(m[:, :4], m, w, v[:3])), f(4, 5), f(5), f(3, 4, 5))
 layer("linear", lambda: nn.Linear(129, 7), f(3, 129))
 layer("linear", lambda: nn.Linear(8, 8, bias=False), f(2, 8, 8), name="rank-3")
 row("linear", lambda x, w, v: (F.linear(x, w), F.linear(w, v)), f(5), f(3, 5), f(5), name="vectors")
@@ -155,6 +212,8 @@ row("matmul", torch.matmul, i(3, 4), i(4, 2), name="integers")
 row("mm bmm", lambda x, y: (torch.mm(x[0], y[1]), torch.bmm(x, y)), f(2, 3, 5), f(2, 5, 4))
 row("addmm", lambda c, x, y: (torch.addmm(c, x, y), torch.addmm(c, x, y, beta=0.5, alpha=-2)), f(4), f(4, 3), f(3, 4))
 row("addmm", lambda c, x, y: torch.addmm(c, x, y, beta=0), special(), f(4, 3), f(3, 9), name="beta-0")
+row("_grouped_mm", lambda x, w, n: torch._grouped_mm(x.bfloat16(), w.bfloat16(), n.cumsum(0).int()).float(), i(6, 16, low=-3, high=4), i(4, 16, 8, low=-3, high=4), shuffled(4))
+layer("transformers::grouped_mm_fallback", grouped_product, f(7, 5), f(3, 5, 4), lambda: shuffled(3)().cumsum(0) * 2)
 row("baddbmm", lambda c, x, y: torch.baddbmm(c, x, y, alpha=3), f(3, 1), f(2, 3, 5), f(2, 5, 4))
 row("einsum", lambda x, y: [torch.einsum(e, x, y) for e in ("bij,bkj->bik", "bij,ckj->kcbi", "...ij, ...jk", "bij,bij->", "bij,ckl->li", "bii,bjA")], f(4, 4, 4), f(4, 4, 4))
 row("einsum", lambda x, y, v: (torch.einsum("...ii->...i", x), torch.einsum("bij,bjk,k->ib", x, y, v), torch.einsum("i...j,...j->...i", x, y[0]), torch.einsum("bij,bjk", x[:1], y[:, :1]), torch.einsum("i,->i", v, v[0])), f(2, 3, 3), f(2, 3, 3), f(3), name="diagonals-and-broadcasts")
@@ -174,6 +233,8 @@ row("softmax.int log_softmax.int", lambda x: (x.softmax(0), x.softmax(-1), x.log
 row("softmax.int", lambda x: x.softmax(1), special(), name="special")
 row("softmax.int", lambda x, m: x.masked_fill(m, -1e9).softmax(-1), f(8, 2), b(8, 2), name="masked")
 row("_softmax _log_softmax", lambda x: (aten._softmax(x, 1, False), aten._log_softmax(x, 0, False)), f(3, 4))
+row("native_layer_norm", lambda x, v: (aten.native_layer_norm(x, [4], v, v, 1e-3), aten.native_group_norm(x, v, v, 2, 4, 4, 2, 1e-3), aten._native_batch_norm_legit.no_stats(x, v, v, True, 0.1, 1e-3)), f(2, 4, 4), f(4), name="statistics")
+row("_native_batch_norm_legit_functional", lambda x, v: aten._native_batch_norm_legit(x, v, None, v + 1, v.exp(), False, 0.1, 1e-5), f(4, 3), f(3))
 
 # Pools
 row("max_pool1d avg_pool1d", lambda x: (F.max_pool1d(x, 3, 2, 1, 2), F.avg_pool1d(x, 3, 2, 1, True, False)), f(2, 3, 12))
@@ -188,6 +249,10 @@ row("adaptive_max_pool2d", lambda x: [F.adaptive_max_pool2d(x, size) for size in
 row("adaptive_avg_pool1d adaptive_max_pool1d", lambda x: (F.adaptive_avg_pool1d(x, 3), F.adaptive_max_pool1d(x, 4)), f(2, 3, 10))
 row("adaptive_avg_pool3d adaptive_max_pool3d", lambda x: (F.adaptive_avg_pool3d(x, 2), F.adaptive_max_pool3d(x, (1, 2, 3))), f(1, 2, 3, 4, 5))
 row("_adaptive_avg_pool2d _adaptive_avg_pool3d", lambda x: (aten._adaptive_avg_pool2d(x, [2, 2]), aten._adaptive_avg_pool3d(x, [2, 2, 2])), f(2, 3, 4, 5))
+row("max_pool1d_with_indices", lambda x: (F.max_pool1d(x[0], 3, 2, 1, 2, True, True), F.max_pool2d(x, (3, 2), 2, 1, (2, 1), True, True), F.max_pool3d(x, 2, return_indices=True), F.adaptive_max_pool2d(x, (3, 7), True)), i(2, 3, 8, 5, dtype=torch.float32))
+row("max_pool2d_with_indices", lambda x, n: (F.max_pool2d(x[None], 2, 1, 1, return_indices=True)[1], F.max_pool2d(n, 3, 2, 1)), special(), i(2, 5, 6, high=0), name="special")
+row("max_unpool2d max_unpool3d", lambda x: (F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=(4, 5)), F.max_unpool3d(*F.max_pool3d(x[..., :4], 2, return_indices=True), 2)), distinct(2, 2, 4, 5))
+row("unfold im2col col2im", lambda x, c: (x.unfold(2, 3, 2), x.unfold(-1, 2, 2), F.unfold(x, (2, 3), (2, 1), 1, (1, 2)), F.unfold(x[0], 2), F.fold(c, (4, 5), (2, 3), 1, (1, 0), (2, 1)), F.fold(c[0], (4, 5), (2, 3))), f(2, 3, 6, 7), f(2, 12, 9))
 
 # Activations
 ACTIVATIONS = "relu relu6 hardtanh leaky_relu elu softplus hardsigmoid hardswish silu gelu sigmoid tanh"
@@ -221,8 +286,12 @@ row("pow", lambda x, y: (x**2, x**3, x**0.5, x**-0.5, x**-1, x**1.7, x**y, 2**y,
 row("pow", lambda n: (n**0, n**2, n**5, n**0.5), i(9), name="integers")
 row("clamp clamp_min clamp_max", lambda x, y: (x.clamp(-0.5, 0.2), x.clamp(max=0), x.clamp(1, -1), x.clamp(y), x.clamp_min(0.1), x.clamp_max(y)), f(4, 9), f(9))
 row("clamp", lambda x, n: (x.clamp(-1, 1), n.clamp(-2, 3), n.clamp(0.5)), special(), i(9), name="special")
+row("pow", lambda n, e: (n**e, 2 ** e.abs(), n.to(torch.uint8) ** e.abs().to(torch.uint8)), i(60, low=-3, high=4), i(60, low=-3, high=70), name="integer-exponents")
+row("erfc lgamma exp2 hypot ldexp round.decimals", lambda x, n: (x.erfc(), (x + 5).erfc(), x.lgamma(), x.exp2(), x.hypot(x[0]), x.ldexp(n), x.round(decimals=1), (x * 30).round(decimals=-1)), between(-3, 3, 33), i(33))
+row("fmin fmax copysign signbit angle", lambda x, y: (x.fmin(y), x.fmax(y), y.copysign(x), x.signbit(), x.angle(), x.hypot(y)), special(), special())
 
 # Logic
+row("bitwise_left_shift bitwise_right_shift __lshift__ __rshift__", lambda n, s: [(m << k, m >> k, m.bitwise_left_shift(3), torch.bitwise_right_shift(m, k)) for m, k in ((n, s), (n.char(), s.char()), (n.byte(), s.byte()))], i(90), i(90, low=-2, high=67))
 row("eq ne lt le gt ge", each("eq ne lt le gt ge"), special(), special())
 row("eq", lambda n, x, u: (n > 0.5, n == x, u < n, n >= 2, u == u[0], (n > 0) == 1), i(30, dtype=torch.int8), lambda: i(30)().float(), i(30, dtype=torch.uint8, low=0, high=255), name="promotion")
 row("logical_and logical_or logical_xor logical_not", lambda x, n: (*each("logical_and logical_or logical_xor")(x, n), x.logical_not()), special(), i(9, low=0, high=3))
@@ -244,8 +313,12 @@ row("argmax", lambda x: (x.argmax(1), x.max(0).indices), lambda: 1 + f(40, 40)()
 row("any all", lambda p, x: (p.any(), p.all(1), p.any((0, 1), True), x.all(0), p.any(())), b(6, 2), special())
 row("var.correction", lambda x: (x.var(), x.var(1, unbiased=False), x.std((0, 2), keepdim=True), x.var(0, correction=2)), f(4, 3, 5))
 row("linalg_vector_norm", lambda x: (F.normalize(x), x.norm(), *(x.norm(p, 1) for p in (0, 1, 3, math.inf, -math.inf))), f(4, 3, 5))
+row("var_mean.correction dist", lambda x: (torch.var_mean(x, (0, 2), correction=0, keepdim=True), torch.std_mean(x), aten.var.dim(x, [0], False, True), x.dist(x[0], 3)), f(4, 3, 5))
+row("_cdist_forward _pdist_forward", lambda x, y: [(torch.cdist(x, y, p), F.pdist(y, p)) for p in (1, 2, 2.5, math.inf)], f(2, 4, 5), f(7, 5))
+row("binary_cross_entropy_with_logits", lambda x, y, w: [F.binary_cross_entropy_with_logits(x * 30, y, w, reduction=kind, pos_weight=y[0]) for kind in ("none", "mean", "sum")], f(4, 3), between(0, 1, 4, 3), between(0, 2, 3))
 
 # Views
+row("as_strided as_strided_scatter", lambda x: (x.as_strided((2, 3, 2), (1, 4, 3)), x[1:, 2:].as_strided((3, 3), (1, 1)), (x.t() * 2)[1].as_strided((2, 4), (7, 2), 1), torch.as_strided_scatter(x, x[:2, :2], (2, 2), (1, 3))), f(4, 5))
 row("view.default reshape flatten.using_ints unflatten.int _unsafe_view", lambda x: (x.view(-1, 4), x.transpose(1, 2).reshape(6, 4), x.flatten(1), x.unflatten(2, (2, 2)), aten._unsafe_view(x, [24])), f(2, 3, 4))
 row("squeeze unsqueeze", lambda x: (x.squeeze(), x.squeeze(1), x.squeeze((0, -1)), x.squeeze(0), x.unsqueeze(-1)), f(1, 3, 1))
 row("permute transpose.int t", lambda x: (x.permute(2, 0, -2), x.transpose(0, -1), x[0].t(), x[0, 0].t()), f(3, 3, 3))
@@ -274,14 +347,18 @@ row("replication_pad1d replication_pad2d replication_pad3d", lambda x: [F.pad(x,
 row("_pad_circular", lambda x: [F.pad(x, pad, "circular") for pad in ((2, 5, 0, 1), (-1, 3, 2, -2), (1, 0, 2, 2, 1, 2))], f(2, 3, 4, 5))
 row("tril triu", lambda x, p: (x.tril(), x.triu(), x.tril(-1), x.triu(2), x.triu(-9), p.tril(1)), special(), b(2, 3, 4))
 row("diagonal.default", lambda x: (x.diagonal(), x.diagonal(1, -1, 0), x.diagonal(-2, 1, 2), x.diagonal(9)), f(3, 4, 5))
+row("_embedding_bag _embedding_bag_forward_only", bagged, f(4, 5), i(9, low=0, high=4), f(9))
 
 # Scattering
+row("masked_scatter put diagonal_scatter", lambda x, p, n, v: (x.masked_scatter(p, v), x.put(n, v[:5, 0], True), x.diagonal_scatter(v[:3, :3], 1, 2, 0)), f(4, 3, 3), b(3, 3), i(5), f(9, 4))
+row("index_reduce", lambda x, n, v: [x.index_reduce(1, n, v, kind, include_self=own) for kind, own in (("prod", True), ("mean", False), ("amax", False))], f(3, 6), i(7, low=0, high=5), f(3, 7))
 row("index_put", lambda x, m, n, v: (x.index_put((m,), v), x.index_put((m[:, None], n), v[:3], True), x.index_put((m.int(), m), v[0])), f(4, 4), lambda: shuffled(4)() - 4, i(3, low=-4, high=4), f(4))
 row("index_put", written(lambda y, n, v: (y.__setitem__((slice(None), n), v), y.__setitem__((n, slice(None), n), v[:, 0]))), f(4, 4, 4), lambda: shuffled(4)()[:2], f(1, 1, 4), name="among-slices")
 row("index_put", lambda x, p, v: (x.index_put((p,), v), x.index_put((p,), v[0], True), aten.index_put(x, [None, p[0]], v[:1])), f(3, 3, 4), b(3, 3), f(4), name="mask")
 row("index_add", lambda x, n, v: (x.index_add(0, n, v), x.t().index_add(-1, n.int(), v.t(), alpha=-2).relu()), f(9, 40), i(300, low=0, high=9), f(300, 40))
 row("index_copy index_fill", lambda x, n, v: (x.index_copy(1, n[:3], v), x.index_fill(-1, n[:2] - 5, 7), x.index_fill(0, n[0] * 0, v[0, 0])), f(2, 5), shuffled(5), f(2, 3))
 row("scatter", lambda x, n, v: (x.scatter(1, n, v), x.scatter(-1, n[:2, :3], v), x.scatter(1, n[:, :1], 2.5), x.scatter(1, n // 2, 2.0, reduce="multiply"), (x > 0).scatter(1, n[:, :2], True)), f(3, 6), shuffled(3, 6), f(4, 7))
+row("histc", lambda n, x: (n.float().histc(64, 0, 63), n.float().histc(5), n[0, 0].float().histc(3), x.histc(4, -2.5, 1.5), x[:0].histc(2, 0, 1)), i(9, 40, low=-3, high=70), special())
 row("scatter_add", lambda x, n, v: (x.scatter_add(0, n, v), n[:4].scatter_add(0, n, n), x[0, 0].scatter_add(0, n[0, 0] * 0, v[0, 0])), f(4, 5), i(70, 5, low=0, high=4), f(70, 5))
 row("scatter_reduce", lambda x, n, v: [x.scatter_reduce(1, n, v, kind, include_self=own) for kind in ("sum", "prod", "mean", "amax", "amin") for own in (False, True)], f(3, 6), i(2, 7, low=0, high=6), f(3, 7))
 row("scatter_reduce", lambda x, n, v: [x.scatter_reduce(0, n, v, kind) for kind in ("amax", "amin")], special(), i(4, 9, low=0, high=4), special(), name="special")
@@ -292,6 +369,14 @@ row("cumsum", lambda p, n, x: (p.cumsum(1), n.cumsum(0, dtype=torch.int8), n.cum
 row("sort argsort", lambda x: (x.sort(stable=True), x.sort(dim=0, descending=True, stable=True), x.argsort(dim=1, descending=True, stable=True), x[0, 0].sort()), special(20))
 row("sort", lambda n: (n.sort(stable=True), n[:, :200].argsort(dim=-1, descending=True, stable=True) + 1, (n[0, :300] > 0).sort(stable=True)), i(3, 1025), name="long-with-ties")
 row("topk", lambda x: (x.topk(5), x.topk(2, 0, largest=False), x.topk(0)), lambda: shuffled(3000)().view(3, 1000).float())
+row("cummax cummin logcumsumexp", lambda x, y: (x.cummax(1), x.cummin(0), x.logcumsumexp(1), (y * 50).logcumsumexp(0)), special(), f(37, 2))
+row("median nanmedian kthvalue mode", lambda x, y, n: (x.median(), x.median(1), x.kthvalue(3, 0, True), y.median(0), y.nanmedian(1).values, n.mode(1)), distinct(6, 8), special(), i(5, 11, low=0, high=4))
+row("searchsorted bucketize", lambda s, x: (torch.searchsorted(s.sort().values, x), torch.searchsorted(s, x, side="right", sorter=s.argsort()), torch.bucketize(x, s[0].sort().values, right=True, out_int32=True), torch.bucketize(1, s[0, :1])), i(4, 13, low=-3, high=4), special())
+
+# Signals
+row("_fft_r2c _fft_c2c _fft_c2r _neg_view", lambda x: (*real(torch.fft.rfft(x), torch.fft.fft2(x, norm="ortho"), torch.fft.ihfft(x, 9, 1)), torch.fft.irfft2(z := torch.view_as_complex(x[..., :2].contiguous()), (4, 7)), torch.fft.hfft(z), z.conj().imag), f(3, 5, 6))
+row("hann_window hamming_window blackman_window bartlett_window", lambda x: [x[:n] * window(n, periodic=periodic) for window in (torch.hann_window, torch.hamming_window, torch.blackman_window, torch.bartlett_window) for n, periodic in ((8, True), (7, False), (1, True))], f(8))
+row("fft_fftfreq fft_rfftfreq", lambda x: (x * torch.fft.fftfreq(5), torch.fft.fftfreq(4, 0.1), torch.fft.rfftfreq(7, 2.0)), f(5))
 
 # Writes in place
 row("slice_scatter copy", assign((slice(None), slice(1, 3))), f(3, 5), f(2))
@@ -309,6 +394,7 @@ row("full full_like new_full scalar_tensor", lambda x: (x + torch.full((3,), 2.5
 row("ones ones_like new_ones", lambda x: (x + torch.ones(3), torch.ones_like(x, dtype=torch.bool), x.new_ones(())), f(2, 3))
 row("zeros zeros_like new_zeros", lambda x: (x + torch.zeros(4, 1, 1), torch.zeros_like(x), x.new_zeros(2, 0)), f(2, 3))
 row("empty empty_like new_empty", lambda x: (torch.empty(2, 3).copy_(x), torch.empty_like(x).fill_(2), x.new_empty(3).copy_(x[0])), f(2, 3))
+row("empty_strided new_empty_strided empty_permuted", lambda x: (torch.empty_strided((2, 3), (1, 2)).copy_(x), x.new_empty_strided((3,), (1,)).fill_(2), torch.empty_permuted((2, 3), (1, 0)).copy_(x)), f(2, 3))
 row("linspace", lambda x: (x + torch.linspace(-1, 2, 3), torch.linspace(4.3, 1, 50, dtype=torch.int64), torch.linspace(2, 5, 1), torch.linspace(x[0], 7, 6)), f(3))
 row("arange", lambda x: (x + torch.arange(3), torch.arange(2, 11, 4), torch.arange(1, 0, -0.3)), f(3))
 

@@ -17,7 +17,7 @@ from multiprocessing import get_context
 import torch
 from backends import BACKENDS, assert_close, run_pytorch
 from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 import tensorkiln as tk
 
@@ -26,6 +26,8 @@ OPERATORS = {op.full_name: op for op in op_db if not re.match("(new_)?empty", op
 DTYPES = ("float32", "int64", "bool")
 #: Samples in one engine. Most of a compilation's time does not depend on their number.
 BATCH = 24
+#: For the operators that choose among equal elements, where the axis is among the arguments.
+AXIS_PLACES = {"topk": 2, "kthvalue": 2, "mode": 1}
 
 
 class Sample:
@@ -42,10 +44,16 @@ class Sample:
         leaves = [next(given) if isinstance(x, torch.Tensor) else x for x in self.leaves]
         args, kwargs = tree_unflatten(leaves, self.tree)
         results = tree_leaves(self.op(*args, **kwargs))
-        if self.op.name == "topk":
+        if self.op.name in AXIS_PLACES:
             # Which of equal elements are taken is unspecified, so compare what the places hold.
-            results[1] = args[0].gather(args[2] if len(args) > 2 else -1, results[1])
-        return results
+            axis = next(iter(args[AXIS_PLACES[self.op.name] :]), kwargs.get("dim", -1))
+            places = results[1] if results[1].ndim == args[0].ndim else results[1].unsqueeze(axis)
+            results[1] = args[0].gather(axis, places)
+        # An engine's results are real.
+        return [
+            torch.view_as_real(x.resolve_conj()) if torch.is_tensor(x) and x.is_complex() else x
+            for x in results
+        ]
 
     def has_answer(self):
         if any(tensor.layout != torch.strided for tensor in self.tensors):
@@ -73,6 +81,20 @@ def draw_samples(name, dtype, limit=None):
     return [sample for sample in samples[:limit] if sample.has_answer()]
 
 
+def assert_matches(results, model, inputs):
+    """Where terms cancel, PyTorch's float32 misses the bound itself, so its float64 counts too."""
+    expected = run_pytorch(model, inputs)
+    try:
+        assert_close(results, expected)
+    except AssertionError as mismatch:
+        try:
+            wide = tree_map(lambda x: x.double() if x.is_floating_point() else x, inputs)
+            exact = tree_map(lambda x, like: x.to(like.dtype), run_pytorch(model, wide), expected)
+            assert_close(results, exact)
+        except Exception:
+            raise mismatch from None
+
+
 def judge_together(samples, backend):
     # With no tensor at all among the arguments, an engine would give NumPy arrays.
     def model(inputs, _=None):
@@ -82,8 +104,9 @@ def judge_together(samples, backend):
     # Other values than those compared on, so that a frozen one shows.
     examples = [[torch.ones_like(tensor) for tensor in tensors] for tensors in inputs]
     try:
-        engine = backend.compile(model, (examples, torch.ones(1)))
-        assert_close(backend.run(engine, inputs, torch.ones(1)), run_pytorch(model, inputs))
+        engine = backend.compile(model, (examples, torch.ones(1)), fallback=False)
+        results = backend.run(engine, inputs, torch.ones(1))
+        assert_matches(results, model, inputs)
     except tk.UnsupportedError as error:
         return Verdict("refused", str(error))
     except Exception as error:
@@ -111,6 +134,33 @@ def summarize(counts):
     return ", ".join(f"{counts[kind]} {kind}" for kind in ("matched", "refused", "wrong"))
 
 
+def reason_of(verdict):
+    """The first reason in a refusal, without its sizes."""
+    reasons = [line.strip() for line in verdict.detail.splitlines() if line.startswith("    ")]
+    return re.sub(r"\[.*?\]", "", (reasons or [verdict.detail.partition("\n")[0]])[0])[:100]
+
+
+def report(results, commonest):
+    """Counts `results`, which have the verdicts by operator and type."""
+    kinds, reasons = collections.defaultdict(collections.Counter), collections.Counter()
+    for (name, _), verdicts in results.items():
+        for verdict in verdicts:
+            kinds[name][verdict.kind] += 1
+            if verdict.kind == "refused":
+                reasons[reason_of(verdict)] += 1
+    print("The commonest reasons for refusal:")
+    for reason, count in reasons.most_common(commonest):
+        print(f"{count:7} {reason}")
+    if wrong := [
+        f"{name} ({counts['wrong']})" for name, counts in kinds.items() if counts["wrong"]
+    ]:
+        print("Wrong:", ", ".join(wrong))
+    whole = sum(counts["matched"] == counts.total() for counts in kinds.values())
+    print(f"Every sample matched for {whole} of {len(kinds)} operators")
+    print(f"In all: {summarize(sum(kinds.values(), collections.Counter()))}")
+    return not wrong
+
+
 def main():
     backends = {each.name: each for each in BACKENDS if each.precision == "fp32"}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -119,9 +169,11 @@ def main():
     parser.add_argument("--dtypes", nargs="+", default=DTYPES)
     parser.add_argument("--samples", type=int, help="the most for one operator and type")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--reasons", type=int, default=30, help="how many of them to list")
+    parser.add_argument("--verbose", action="store_true", help="give each operator's counts")
     options = parser.parse_args()
 
-    totals = collections.Counter()
+    results = {}
     with ProcessPoolExecutor(
         options.jobs, get_context("spawn"), torch.set_num_threads, [1]
     ) as pool:
@@ -134,16 +186,13 @@ def main():
             if re.search(options.pattern, name)
         }
         for (name, dtype), future in futures.items():
-            verdicts = future.result()
-            counts = collections.Counter(verdict.kind for verdict in verdicts)
-            totals += counts
-            if verdicts:
+            verdicts = results[name, dtype] = future.result()
+            if verdicts and options.verbose:
+                counts = collections.Counter(verdict.kind for verdict in verdicts)
                 print(f"{name} {dtype}: {summarize(counts)}", flush=True)
-            for verdict in verdicts:
-                if verdict.kind == "wrong":
-                    print(verdict.detail, file=sys.stderr)
-    print(f"In all: {summarize(totals)}")
-    return 1 if totals["wrong"] else 0
+            for verdict in [each for each in verdicts if each.kind == "wrong"][:2]:
+                print(f"{name} {dtype}: {verdict.detail[:1000]}\n", file=sys.stderr)
+    return 0 if report(results, options.reasons) else 1
 
 
 if __name__ == "__main__":

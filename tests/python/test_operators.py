@@ -1,8 +1,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from backends import assert_close, randomized, run_pytorch
-from operator_cases import CASES
+import torchvision
+from backends import assert_close, assert_kernels_compile, randomized, run_pytorch
+from operator_cases import CASES, regions
 from torch import nn
 
 import tensorkiln as tk
@@ -28,13 +29,82 @@ def converted(monkeypatch):
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_operator(case, backend, converted):
-    backend.check(case.make_model(), case.inputs)
+    backend.check(case.make_model(), case.inputs, fallback=False)
     assert set(case.covers) <= converted
 
 
 def test_every_converter_has_a_row():
     covered = {f"aten::{key}" for case in CASES for key in case.covers}
     assert set(_native.converter_keys()) == covered
+
+
+def spelled_in_gathers(x, boxes):
+    grid = x[:, :2].permute(0, 2, 3, 1)
+    rows = x[0, 0]
+    return (
+        F.grid_sample(x, grid, "bicubic", "reflection", False),
+        torchvision.ops.roi_align(x, boxes, 2, 0.5),
+        F.max_pool2d(x, 3, 2, 1, return_indices=True),
+        F.adaptive_max_pool2d(x, 3, True),
+        F.unfold(x, 2),
+        rows.cummax(1),
+        rows.median(1),
+        torch.searchsorted(rows[0].sort().values, rows),
+        F.pdist(rows),
+        rows.masked_scatter(rows > 0, x),
+        (rows.erfc(), rows.lgamma(), rows.long() << 3, rows.int() >> rows.int()),
+    )
+
+
+def test_spelled_operators_take_any_size(fp32_backend):
+    shapes = {0: (2, 3, (6, 40), (6, 40)), 1: ((2, 9), 5)}
+    examples = torch.randn(2, 3, 8, 11), regions()[:4]
+    engine = fp32_backend.compile(spelled_in_gathers, examples, shapes=shapes, fallback=False)
+    for height, width, boxes in ((6, 33, 9), (17, 6, 2)):
+        inputs = torch.randn(2, 3, height, width), regions()[:boxes]
+        fp32_backend.compare(engine, spelled_in_gathers, inputs)
+
+
+def test_the_rarer_functions_compile_for_a_gpu():
+    def model(x, n):
+        return x.erfc().lgamma(), x.double().erfc().lgamma(), n << n, n.byte() >> n.byte()
+
+    engine = tk.compile(
+        model, (torch.rand(3), torch.arange(3)), target="cuda", tune="none", check=False
+    )
+    assert_kernels_compile(engine, 75)
+
+
+#: Core operators with no converter, and why.
+LEFT_OUT = {
+    "they are for training": """max_pool2d_with_indices_backward convolution_backward
+        _adaptive_avg_pool2d_backward avg_pool2d_backward embedding_dense_backward
+        native_layer_norm_backward native_group_norm_backward""",
+    "they are random": "rand randn randperm",
+    "they give numbers, which capture reads": """sym_size sym_numel sym_stride sym_storage_offset
+        sym_is_contiguous""",
+    "it exposes uninitialised memory": "resize_",
+    "PyTorch turns them into overloads that have one": "var.dim _native_batch_norm_legit.default",
+}
+
+
+def test_every_core_operator_is_converted_or_left_out_for_a_reason():
+    keys = {key.removeprefix("aten::") for key in _native.converter_keys()}
+    excused = {name for names in LEFT_OUT.values() for name in names.split()}
+    core, missing = 0, set()
+    for key in torch._C._dispatch_get_all_op_names():
+        namespace, _, overload = key.partition("::")
+        name, _, variant = overload.partition(".")
+        if namespace != "aten":
+            continue
+        if torch.Tag.core in getattr(getattr(torch.ops.aten, name), variant or "default").tags:
+            core += 1
+            names = {name, f"{name}.{variant or 'default'}"}
+            assert not (names & keys and names & excused), f"{key} needs no excuse"
+            if not names & (keys | excused):
+                missing.add(key)
+    assert core > 150
+    assert missing == set()
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float16, 5e-3), (torch.bfloat16, 4e-2)])
@@ -70,17 +140,13 @@ def test_half_tensors_meet_scalars_as_in_pytorch(fp32_backend):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (lambda x: x.clone().index_put_((x > 0,), x[0, 0, 0]), "with a mask"),
-        (lambda x: F.max_pool2d(x, 2, return_indices=True), "result 1"),
-        (lambda x: x.long() ** x.long(), "'exponent'"),
+        (lambda x: torch.embedding_bag(x[0, 0], *torch.zeros(2, 1).long())[1], "result 1"),
+        (lambda x: F.dropout(x), "in 'train' mode"),
         (lambda x: x * 1j, "complex64"),
         (lambda x: x.view(torch.int32), "aten::view.dtype"),
-        (lambda x: x.round(decimals=1), "argument 'decimals'"),
-        (lambda x: x * x.max().item(), "item|_local_scalar_dense"),
-        (lambda x: x[x > 0], "aten::index"),
         (lambda x: x + torch.rand(4), "aten::rand"),
     ],
 )
 def test_what_is_not_converted_is_refused_by_name(model, reason):
     with pytest.raises(tk.UnsupportedError, match=reason):
-        tk.compile(model, torch.randn(1, 2, 4, 4))
+        tk.compile(model, torch.randn(1, 2, 4, 4), fallback=False)

@@ -46,6 +46,12 @@ def test_a_wrong_answer_is_noticed():
     assert [verdict.kind for verdict in judge("exp", "float32", Skewed(), limit=1)] == ["wrong"]
 
 
+def test_a_mean_that_cancels_is_exact():
+    """PyTorch's float32 is 8e-5 from its float64 on one of these."""
+    verdicts = judge("nn.functional.binary_cross_entropy_with_logits", "float32", BACKENDS[0])
+    assert {verdict.kind for verdict in verdicts} == {"matched"}
+
+
 def test_no_elements_need_not_have_the_usual_rank():
     verdicts = judge("nn.functional.batch_norm", "float32", BACKENDS[0])
     assert {verdict.kind for verdict in verdicts} == {"matched", "refused"}

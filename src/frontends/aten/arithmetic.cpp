@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "frontends/aten/call.h"
@@ -40,12 +41,26 @@ Value whole_power(Builder& b, Value x, std::int64_t exponent) {
   return exponent % 2 == 0 ? even : b.mul(even, x);
 }
 
+/// By the bits of the exponent. A negative one leaves nothing of any base but 1 and -1.
+Value integer_power(Builder& b, Value x, Value exponent) {
+  const Value vanishes = b.apply(
+      Fn::bit_and, {b.less(exponent, 0.0), logical_not(b, b.equal(b.apply(Fn::abs, {x}), 1.0))});
+  Value result = b.scalar(1, b.dtype(x));
+  for (std::int64_t bit = 0; bit < 8 * bytes_of(b.dtype(x)); ++bit) {
+    const Value shifted = b.apply(Fn::shift_right, {exponent, static_cast<double>(bit)});
+    const Value is_clear = b.equal(b.apply(Fn::bit_and, {shifted, 1.0}), 0.0);
+    result = b.mul(result, b.select(is_clear, 1.0, x));
+    x = b.mul(x, x);
+  }
+  return b.select(vanishes, 0.0, result);
+}
+
 Value power(Builder& b, Call& call) {
   const Value x = call.operand("self");
   const std::optional<double> exponent = call.known_number("exponent");
   if (!is_float(b.dtype(x))) {
-    TK_SUPPORTED(exponent >= 0, "for integers, 'exponent' must be a fixed number, 0 or more");
-    return whole_power(b, x, call.integer("exponent"));
+    return exponent >= 0 ? whole_power(b, x, call.integer("exponent"))
+                         : integer_power(b, x, call.operand("exponent"));
   }
   if (exponent && (*exponent == 2 || *exponent == 3))
     return whole_power(b, x, std::lround(*exponent));
@@ -64,6 +79,45 @@ Value sign(Builder& b, Call& call) {
   const Value x = call.operand("self");
   if (b.dtype(x) == DType::boolean) return x;
   return b.sub(b.cast(b.less(0.0, x), b.dtype(x)), b.cast(b.less(x, 0.0), b.dtype(x)));
+}
+
+/// Tells the zeros apart by their reciprocals. NaN counts as positive.
+Value sign_bit(Builder& b, Value x) {
+  return b.less(is_float(b.dtype(x)) ? b.add(x, b.div(1.0, x)) : x, 0.0);
+}
+
+Value copy_sign(Builder& b, Call& call) {
+  const Value size = b.apply(Fn::abs, {call.operand("self")});
+  return b.select(sign_bit(b, call.operand("other")), b.apply(Fn::neg, {size}), size);
+}
+
+/// Divided by the larger side first, so that no square overflows.
+Value hypot(Builder& b, Call& call) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Value x = b.apply(Fn::abs, {call.operand("self")});
+  const Value y = b.apply(Fn::abs, {call.operand("other")});
+  const Value larger = b.max(x, y);
+  const Value ratio = b.select(b.equal(larger, 0.0), 0.0, b.div(b.min(x, y), larger));
+  const Value length = b.mul(larger, b.apply(Fn::sqrt, {b.add(b.mul(ratio, ratio), 1.0)}));
+  return b.select(b.apply(Fn::bit_or, {b.equal(x, kInfinity), b.equal(y, kInfinity)}), kInfinity,
+                  length);
+}
+
+Value round_to_decimals(Builder& b, Call& call) {
+  const Value x = call.operand("self");
+  const double decimals = call.number("decimals");
+  const double scale = std::pow(10, std::abs(decimals));
+  if (decimals == 0 && !is_float(b.dtype(x))) return x;
+  return decimals < 0 ? b.mul(b.apply(Fn::round, {b.div(x, scale)}), scale)
+                      : b.div(b.apply(Fn::round, {b.mul(x, scale)}), scale);
+}
+
+auto unless_nan(Fn fn) {
+  return [fn](Builder& b, Call& call) {
+    const Value x = call.operand("self");
+    const Value y = call.operand("other");
+    return b.select(is_nan(b, x), y, b.select(is_nan(b, y), x, b.apply(fn, {x, y})));
+  };
 }
 
 auto unary(Fn fn) {
@@ -114,19 +168,39 @@ const AtLoad kConverters([] {
   define({"atan2"}, binary(Fn::atan2));
   define({"minimum"}, binary(Fn::min));
   define({"maximum"}, binary(Fn::max));
+  define({"fmin"}, unless_nan(Fn::min));
+  define({"fmax"}, unless_nan(Fn::max));
+  define({"hypot"}, hypot);
+  define({"copysign"}, copy_sign);
+  define({"signbit"},
+         [](Builder& b, Call& call) { return sign_bit(b, b.widen(call.tensor("self"))); });
+  define({"exp2"}, [](Builder& b, Call& call) {
+    return b.apply(Fn::pow, {2.0, call.operand("self")});
+  });
+  define({"ldexp"}, [](Builder& b, Call& call) {
+    const Value x = call.operand("self");
+    return b.mul(x, b.apply(Fn::pow, {2.0, call.operand("other")}));
+  });
   define({"clamp", "clamp_min", "clamp_max"}, clamp_between);
 
   // These have the same names in ATen.
-  for (const Fn fn : {Fn::neg,  Fn::abs,  Fn::sqrt,  Fn::exp,   Fn::expm1, Fn::log,  Fn::log1p,
-                      Fn::sin,  Fn::cos,  Fn::tan,   Fn::asin,  Fn::acos,  Fn::atan, Fn::sinh,
-                      Fn::cosh, Fn::tanh, Fn::asinh, Fn::acosh, Fn::atanh, Fn::erf,  Fn::sigmoid}) {
+  for (const Fn fn :
+       {Fn::neg,   Fn::abs,   Fn::sqrt,  Fn::exp,  Fn::expm1, Fn::log,    Fn::log1p,  Fn::sin,
+        Fn::cos,   Fn::tan,   Fn::asin,  Fn::acos, Fn::atan,  Fn::sinh,   Fn::cosh,   Fn::tanh,
+        Fn::asinh, Fn::acosh, Fn::atanh, Fn::erf,  Fn::erfc,  Fn::lgamma, Fn::sigmoid}) {
     define({std::string(enum_name(fn)).c_str()}, unary(fn));
   }
   define({"floor"}, rounding(Fn::floor));
   define({"ceil"}, rounding(Fn::ceil));
   define({"round"}, rounding(Fn::round));
+  define({"round.decimals"}, round_to_decimals);
   define({"trunc"}, rounding(Fn::trunc));
   define({"sign"}, sign);
+  define({"_neg_view"}, unary(Fn::neg));
+  define({"angle"}, [](Builder& b, Call& call) {
+    const Value x = call.operand("self");
+    return b.apply(Fn::atan2, {0.0, b.select(b.equal(x, 0.0), 0.0, x)});
+  });
   define({"log2"}, logarithm(std::numbers::ln2));
   define({"log10"}, logarithm(std::numbers::ln10));
   define({"reciprocal"}, [](Builder& b, Call& call) { return b.div(1.0, call.operand("self")); });

@@ -162,7 +162,9 @@ void define(std::initializer_list<const char*> names, const Converter& converter
     for (const std::string& name : call.unread()) call.ignore({name});
     return map(call.results(), [&](const Type& type) { return b.full(type.shape, 0, type.dtype); });
   };
-  for (const char* name : names) converters().add(std::string("aten::") + name, unless_empty);
+  for (const std::string name : names) {
+    converters().add(name.find("::") == std::string::npos ? "aten::" + name : name, unless_empty);
+  }
 }
 
 void define(std::initializer_list<const char*> names,

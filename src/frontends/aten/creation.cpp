@@ -58,6 +58,10 @@ const AtLoad kConverters([] {
   define({"ones", "ones_like", "new_ones"}, filled_with(1));
   // Zeros are as good as any contents for memory that is said to be uninitialised.
   define({"zeros", "zeros_like", "new_zeros", "empty", "empty_like", "new_empty"}, filled_with(0));
+  define({"empty_strided", "new_empty_strided", "empty_permuted"}, [](Builder& b, Call& call) {
+    call.ignore({"stride", "physical_layout"});
+    return filled_with(0)(b, call);
+  });
   define({"arange"}, arange);
   define({"linspace"}, linspace);
 });

@@ -47,6 +47,8 @@ const AtLoad kConverters([] {
   define({"logical_and", "bitwise_and"}, on_bits(Fn::bit_and));
   define({"logical_or", "bitwise_or"}, on_bits(Fn::bit_or));
   define({"logical_xor", "bitwise_xor"}, on_bits(Fn::bit_xor));
+  define({"bitwise_left_shift", "__lshift__"}, on_bits(Fn::shift_left));
+  define({"bitwise_right_shift", "__rshift__"}, on_bits(Fn::shift_right));
   define({"logical_not", "bitwise_not"},
          [](Builder& b, Call& call) { return b.apply(Fn::bit_not, {call.operand("self")}); });
   define({"isnan"}, [](Builder& b, Call& call) { return is_nan(b, call.tensor("self")); });

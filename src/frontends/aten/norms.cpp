@@ -11,7 +11,19 @@ Value affine_by_channel(Builder& b, Call& call, Value x) {
   return scale_and_shift(b, x, weight, parameter("bias"));
 }
 
-Value normalize_batch(Builder& b, Call& call) {
+/// The normalised tensor, and if the operator gives them, the mean of `x` over the axes and the
+/// reciprocal of its deviation.
+Values with_statistics(Builder& b, Call& call, Value normalized, Value x, const Ints& axes) {
+  if (call.results().size() == 1) return {normalized};
+  const Value mean = b.reduce(ops::Reduction::mean, x, axes);
+  const Value centred = b.sub(x, mean);
+  const Value variance = b.reduce(ops::Reduction::mean, b.mul(centred, centred), axes);
+  const Value scale = b.div(1.0, b.apply(ops::Fn::sqrt, {b.add(variance, call.number("eps"))}));
+  const Type& type = call.results()[1];
+  return {normalized, b.reshape(mean, type.shape), b.reshape(scale, type.shape)};
+}
+
+Values normalize_batch(Builder& b, Call& call) {
   call.ignore({"momentum", "cudnn_enabled"});
   const Value x = call.operand("input");
   const MaybeValue mean = call.optional_operand("running_mean");
@@ -21,21 +33,29 @@ Value normalize_batch(Builder& b, Call& call) {
                  "in 'training' mode it updates its running statistics; call model.eval()");
     Ints axes = row_major(b.rank(x));
     axes.erase(axes.begin() + 1);
-    return affine_by_channel(b, call, standardize(b, x, axes, call.number("eps")));
+    const Value standard = standardize(b, x, axes, call.number("eps"));
+    return with_statistics(b, call, affine_by_channel(b, call, standard), x, axes);
   }
   TK_SUPPORTED(mean && variance, "'running_mean' and 'running_var' are needed outside training");
   const MaybeValue weight = call.optional_operand("weight");
-  return batch_norm(b, x, *mean, *variance, weight, call.optional_operand("bias"),
-                    call.number("eps"));
+  Values results{batch_norm(b, x, *mean, *variance, weight, call.optional_operand("bias"),
+                            call.number("eps"))};
+  // The CPU gives empty statistics here. After them come the running ones, unchanged.
+  if (const Types& types = call.results(); types.size() > 1 && types[1].elements() == 0) {
+    results.resize(3, b.full(types[1].shape, 0, types[1].dtype));
+    if (types.size() > 3) results.insert(results.end(), {*mean, *variance});
+  }
+  return results;
 }
 
-Value normalize_layer(Builder& b, Call& call) {
+Values normalize_layer(Builder& b, Call& call) {
   call.ignore({"cudnn_enable"});
   const Value x = call.operand("input");
   const Ints axes = iota(b.rank(x) - std::ssize(call.sizes("normalized_shape")), b.rank(x));
   const Value standard = standardize(b, x, axes, call.number("eps"));
   const MaybeValue weight = call.optional_operand("weight");
-  return scale_and_shift(b, standard, weight, call.optional_operand("bias"));
+  const Value normalized = scale_and_shift(b, standard, weight, call.optional_operand("bias"));
+  return with_statistics(b, call, normalized, x, axes);
 }
 
 auto normalize_groups(std::string_view count) {
@@ -46,16 +66,18 @@ auto normalize_groups(std::string_view count) {
     Shape grouped = b.shape(x);
     grouped[1] = floor_div(grouped[1], groups);
     grouped.insert(grouped.begin() + 1, groups);
+    const Value by_group = b.reshape(x, grouped);
+    const Ints axes = iota(2, std::ssize(grouped));
     const Value standard =
-        standardize(b, b.reshape(x, grouped), iota(2, std::ssize(grouped)), call.number("eps"));
-    return affine_by_channel(b, call, b.reshape(standard, b.shape(x)));
+        b.reshape(standardize(b, by_group, axes, call.number("eps")), b.shape(x));
+    return with_statistics(b, call, affine_by_channel(b, call, standard), by_group, axes);
   };
 }
 
 const AtLoad kConverters([] {
-  define(
-      {"batch_norm", "_native_batch_norm_legit_no_training", "_native_batch_norm_legit.no_stats"},
-      normalize_batch);
+  define({"batch_norm", "_native_batch_norm_legit_no_training", "_native_batch_norm_legit.no_stats",
+          "_native_batch_norm_legit_functional"},
+         normalize_batch);
   define({"layer_norm", "native_layer_norm"}, normalize_layer);
   define({"group_norm"}, normalize_groups("num_groups"));
   define({"native_group_norm"}, normalize_groups("group"));

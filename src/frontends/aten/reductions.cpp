@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "frontends/aten/call.h"
+#include "frontends/common/indexing.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
@@ -63,17 +64,53 @@ Value variance(Builder& b, Call& call) {
   return b.div(squares, b.max(freedom, 0.0));
 }
 
-Value vector_norm(Builder& b, Call& call) {
-  const Value x = call.operand("self");
-  const double order = call.number("ord");
-  if (order == 2) return b.apply(Fn::sqrt, {reduce(b, call, Reduction::sum, b.mul(x, x))});
-  if (order == 0)
-    return reduce(b, call, Reduction::sum, b.cast(b.cast(x, DType::boolean), b.dtype(x)));
+Values variance_and_mean(Builder& b, Call& call) {
+  return {variance(b, call), reduce(b, call, Reduction::mean, call.operand("self"))};
+}
+
+/// `combine(kind, values)` reduces the axes that are wanted.
+template <class Combine>
+Value norm(Builder& b, Value x, double order, Combine combine) {
+  if (order == 2) return b.apply(Fn::sqrt, {combine(Reduction::sum, b.mul(x, x))});
+  if (order == 0) return combine(Reduction::sum, b.cast(b.cast(x, DType::boolean), b.dtype(x)));
   const Value sizes = b.apply(Fn::abs, {x});
-  if (std::isinf(order)) return reduce(b, call, order > 0 ? Reduction::max : Reduction::min, sizes);
-  if (order == 1) return reduce(b, call, Reduction::sum, sizes);
-  const Value total = reduce(b, call, Reduction::sum, b.apply(Fn::pow, {sizes, order}));
+  if (std::isinf(order)) return combine(order > 0 ? Reduction::max : Reduction::min, sizes);
+  if (order == 1) return combine(Reduction::sum, sizes);
+  const Value total = combine(Reduction::sum, b.apply(Fn::pow, {sizes, order}));
   return b.apply(Fn::pow, {total, 1 / order});
+}
+
+Value vector_norm(Builder& b, Call& call) {
+  return norm(b, call.operand("self"), call.number("ord"),
+              [&](Reduction kind, Value x) { return reduce(b, call, kind, x); });
+}
+
+/// Between vectors along the last axis.
+Value distance(Builder& b, Call& call, Value x, Value y) {
+  if (b.size(x, -1) == 0) return b.full(call.result().shape, 0, b.dtype(x));
+  return norm(b, b.sub(x, y), call.number("p"),
+              [&](Reduction kind, Value terms) { return b.reduce(kind, terms, {-1}, false); });
+}
+
+Value cross_distances(Builder& b, Call& call) {
+  call.ignore({"compute_mode"});  // It only allows a less exact way.
+  const Value x = b.unsqueeze(call.operand("x1"), -2);
+  return distance(b, call, x, b.unsqueeze(call.operand("x2"), -3));
+}
+
+/// Counted from the end, the pairs that start with each row are 1, 2, 3, ... in number.
+Value pair_distances(Builder& b, Call& call) {
+  const Value x = call.operand("self");
+  const Dim& pairs = call.result().shape[0];
+  const Value later = counting(b, pairs, pairs - 1, -1);
+  const Value root = b.apply(Fn::sqrt, {b.add(b.mul(b.cast(later, DType::float64), 8.0), 1.0)});
+  const Value rows = b.cast(b.mul(b.sub(root, 1.0), 0.5), DType::int64);
+  const Value columns = b.sub(later, b.div(b.mul(rows, b.add(rows, 1.0)), 2.0));
+  const auto from_end = [&](Value count, double last) {
+    return take(b, x, 0, b.sub(last, count), Negative::counts_from_end);
+  };
+  const Value first = from_end(rows, -2);
+  return distance(b, call, first, from_end(columns, -1));
 }
 
 const AtLoad kConverters([] {
@@ -89,7 +126,15 @@ const AtLoad kConverters([] {
   define({"argmax"}, [](Builder& b, Call& call) { return position(b, call, Reduction::max); });
   define({"argmin"}, [](Builder& b, Call& call) { return position(b, call, Reduction::min); });
   define({"var.correction"}, variance);
+  define({"var_mean.correction"}, variance_and_mean);
   define({"linalg_vector_norm"}, vector_norm);
+  define({"dist"}, [](Builder& b, Call& call) {
+    const Value x = call.operand("self");
+    return norm(b, b.sub(x, call.operand("other")), call.number("p"),
+                [&](Reduction kind, Value terms) { return reduce(b, call, kind, terms); });
+  });
+  define({"_cdist_forward"}, cross_distances);
+  define({"_pdist_forward"}, pair_distances);
 });
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "frontends/aten/call.h"
+#include "frontends/common/tiling.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
@@ -25,17 +26,7 @@ Value swap_axes(Builder& b, Value x, std::int64_t first, std::int64_t second) {
 }
 
 Value repeat(Builder& b, Call& call) {
-  const Value x = call.tensor("self");
-  const Shape repeats = call.sizes("repeats");
-  Shape sizes = b.shape(x);
-  sizes.insert(sizes.begin(), repeats.size() - sizes.size(), 1);
-  Shape single;
-  Shape repeated;
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    single.insert(single.end(), {1, sizes[i]});
-    repeated.insert(repeated.end(), {repeats[i], sizes[i]});
-  }
-  return b.reshape(b.broadcast(b.reshape(x, single), repeated), call.result().shape);
+  return b.reshape(tile(b, call.tensor("self"), call.sizes("repeats")), call.result().shape);
 }
 
 /// Casts, and what gives back its input. An engine has one device and chooses its own layouts.
@@ -45,11 +36,13 @@ Value cast(Builder& b, Call& call) {
   return b.cast(call.tensor("self"), call.result().dtype);
 }
 
-Value dropout(Builder&, Call& call) {
+Values dropout(Builder& b, Call& call) {
   const bool drops = call.number("p") != 0;
   const bool training = !call.has("train") || call.flag("train");
   TK_SUPPORTED(!drops || !training, "in 'train' mode it is random; call model.eval()");
-  return call.tensor(call.has("input") ? "input" : "self");
+  Values results{call.tensor(call.has("input") ? "input" : "self")};
+  if (call.results().size() > 1) results.push_back(b.full(call.result().shape, 1, DType::boolean));
+  return results;
 }
 
 const AtLoad kConverters([] {

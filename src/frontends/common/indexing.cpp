@@ -91,6 +91,17 @@ Value remap(Builder& b, Value x, const std::map<std::int64_t, Value>& places) {
   return axes.empty() ? x : gather(b, x, axes, indices, Negative::is_error);
 }
 
+Diagonal::Diagonal(Builder& b, Value x, std::int64_t rows, std::int64_t columns, const Dim& offset,
+                   const Dim& count)
+    : order(row_major(b.rank(x))), indices(b.rank(x) - 2) {
+  std::erase_if(order, [&](std::int64_t axis) { return axis == rows || axis == columns; });
+  order.insert(order.end(), {rows, columns});
+  indices.emplace_back(counting(b, count, max(0 - offset, 0)));
+  indices.emplace_back(counting(b, count, max(offset, 0)));
+}
+
+Value flattened(Builder& b, Value x) { return b.reshape(x, {b.type(x).elements()}); }
+
 Value flip(Builder& b, Value x, const Ints& axes) {
   std::map<std::int64_t, Value> places;
   for (const std::int64_t axis : axes) {

@@ -32,6 +32,17 @@ Value take_along(Builder& b, Value x, std::int64_t axis, Value indices, Negative
 /// Rearranges several axes at once, each by a vector of places.
 Value remap(Builder& b, Value x, const std::map<std::int64_t, Value>& places);
 
+/// A diagonal of two axes, as the operands of `index` for the tensor transposed by `order`.
+struct Diagonal {
+  /// A positive offset is above the main diagonal.
+  Diagonal(Builder& b, Value x, std::int64_t rows, std::int64_t columns, const Dim& offset,
+           const Dim& count);
+
+  Ints order;
+  std::vector<MaybeValue> indices;
+};
+
+Value flattened(Builder& b, Value x);
 Value flip(Builder& b, Value x, const Ints& axes);
 
 enum class Border : std::uint8_t { reflect, replicate, circular };

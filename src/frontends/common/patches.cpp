@@ -97,7 +97,7 @@ Value columns_to_image(Builder& b, Value columns, const ops::Window& window, con
 Value max_pool_indices(Builder& b, Value x, const ops::Pool& pool) {
   const int rank = b.rank(x) - 2;
   const Shape sizes = ops::spatial(b.shape(x));
-  const Shape results = ops::spatial(pool.infer({b.type(x)}).shape);
+  const Shape results = ops::spatial(pool.infer({{DType::float32, b.shape(x)}}).shape);
   std::vector<MaybeValue> places(2);
   Value numbers = size_value(b, 0);
   for (int i = 0; i < rank; ++i) {
