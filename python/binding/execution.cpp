@@ -22,27 +22,31 @@ TensorView view_of_array(nb::handle object) {
   return view;
 }
 
+TensorView view_for(const CompiledModel& model, const char* kind, const TensorInfo& port,
+                    nb::handle tensor) {
+  TensorView view;
+  try {
+    view = view_of(tensor);
+  } catch (const InputError& error) {
+    fail<InputError>("{} '{}' must be {}: {}", kind, port.name, port.dtype, error.what());
+  }
+  // The runtime would copy a framework's tensor as it does an array, and so hide a slow mistake.
+  TK_REQUIRE(InputError, !PyCapsule_CheckExact(tensor.ptr()) || view.device == model.device(),
+             "{} '{}' must be on {}; got a tensor on {}", kind, port.name, to_string(model.device()),
+             to_string(view.device));
+  return view;
+}
+
 /// Binds the inputs, or else the outputs, in their order.
 void bind_all(Execution& execution, const nb::list& tensors, bool inputs) {
   const CompiledModel& model = execution.model();
   const std::vector<TensorInfo>& ports = inputs ? model.inputs() : model.outputs();
   TK_ASSERT(tensors.size() == ports.size());
-  const char* kind = inputs ? "input" : "output";
   const std::size_t first = inputs ? 0 : model.inputs().size();
-
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const nb::object tensor = tensors[i];
-    TensorView view;
-    try {
-      view = view_of(tensor);
-    } catch (const InputError& error) {
-      fail<InputError>("{} '{}' must be {}: {}", kind, ports[i].name, ports[i].dtype, error.what());
-    }
-    // The runtime would copy a framework's tensor as it does an array, and so hide a slow mistake.
-    TK_REQUIRE(InputError, !PyCapsule_CheckExact(tensor.ptr()) || view.device == model.device(),
-               "{} '{}' must be on {}; got a tensor on {}", kind, ports[i].name,
-               to_string(model.device()), to_string(view.device));
-    execution.bind(static_cast<int>(first + i), view);
+    execution.bind(static_cast<int>(first + i),
+                   view_for(model, inputs ? "input" : "output", ports[i], tensor));
   }
 }
 
@@ -56,6 +60,21 @@ void run(Execution& execution, const nb::list& outputs, std::uintptr_t stream) {
   bind_all(execution, outputs, false);
   const nb::gil_scoped_release unlocked;
   execution.run(reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// `output(index, shape)` supplies each output, and keeps it alive.
+void run_open(Execution& execution, std::uintptr_t stream, const nb::callable& output) {
+  const CompiledModel& model = execution.model();
+  const auto first = static_cast<int>(model.inputs().size());
+  const auto supply = [&](int port, const Ints& sizes) {
+    const nb::gil_scoped_acquire lock;
+    return view_for(model, "output", model.outputs()[port - first], output(port - first, sizes));
+  };
+  for (int port = first; port < first + std::ssize(model.outputs()); ++port) {
+    if (!model.is_open(port - first)) execution.bind(port, supply(port, execution.shape(port)));
+  }
+  const nb::gil_scoped_release unlocked;
+  execution.run(reinterpret_cast<void*>(stream), supply);  // NOLINT(performance-no-int-to-ptr)
 }
 
 }  // namespace
@@ -78,7 +97,8 @@ void bind_execution(nb::module_& module) {
       .def("bind_inputs",
            [](Execution& self, const nb::list& inputs) { bind_all(self, inputs, true); })
       .def("output_shapes", output_shapes)
-      .def("run", run);
+      .def("run", run)
+      .def("run_open", run_open);
 }
 
 }  // namespace tensorkiln::python

@@ -51,6 +51,11 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& self) { return describe(self.compiled->inputs()); })
       .def("outputs", [](const Model& self) { return describe(self.compiled->outputs()); })
+      .def("has_open_outputs",
+           [](const Model& self) {
+             return any_of(iota(0, std::ssize(self.compiled->outputs())),
+                           [&](std::int64_t index) { return self.compiled->is_open(index); });
+           })
       .def("written_inputs", written_inputs)
       .def("metadata", [](const Model& self) { return self.compiled->data().metadata; })
       .def("call_structure", [](const Model& self) { return self.compiled->data().call_structure; })

@@ -57,7 +57,7 @@ def compile(
             Symbol or block, or the path of a `.pt2`, ONNX or MXNet `-symbol.json` file.
         inputs: Example arguments: a tuple, or one tensor. Optional where the shapes are stated.
         kwargs: Example keyword arguments.
-        target: "cpu", "cuda", or "auto": where the example tensors are, else the GPU if there is one.
+        target: "cpu", "cuda", or "auto": where the examples are, else the GPU if there is one.
         device: The GPU's index; by default that of the examples.
         precision: "fp32", "tf32", "fp16" or "bf16"; by default the model's own. Inputs and
             outputs keep the model's types.
@@ -68,7 +68,7 @@ def compile(
         output_names: Other names for the results, in their order.
         fallback: Leave to PyTorch the calls that have no converter, with a warning. If False, one
             `UnsupportedError` lists them all.
-        keep_in_torch: Operators, functions or submodules (or their paths or classes) to leave to it.
+        keep_in_torch: Operators, functions, submodules, their paths or classes, to leave to it.
         min_partition: The fewest calls worth compiling between those that are left to PyTorch.
         check: Run the examples and the ends of each range through the engine and a PyTorch model,
             and warn if they disagree.

@@ -1,5 +1,6 @@
 """The options that `compile` and `load` share."""
 
+import dataclasses
 import functools
 import operator
 import os
@@ -34,6 +35,22 @@ def _count(name: str, value: Any, limit: int) -> int:
     if not hasattr(value, "__index__") or not 0 <= operator.index(value) < limit:
         raise InputError(f"{name} must be an integer from 0 to {limit - 1}; got {value!r}")
     return operator.index(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Fallback:
+    """What may be left to PyTorch."""
+
+    allowed: bool
+    keep: tuple[object, ...]
+    min_partition: int
+
+    @classmethod
+    def of(cls, fallback: bool, keep_in_torch: object, min_partition: int) -> "Fallback":
+        if not isinstance(keep_in_torch, list | tuple | set | frozenset):
+            keep_in_torch = () if keep_in_torch is None else (keep_in_torch,)
+        least = _count("min_partition", min_partition, 2**31)
+        return cls(bool(fallback), tuple(keep_in_torch), least)
 
 
 @functools.cache

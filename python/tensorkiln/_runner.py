@@ -1,5 +1,6 @@
 """Runs a compiled model on flat lists of tensors. This is the hot path of every call."""
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,7 @@ class Runner:
         self._input_labels = [f"input '{name}'" for name, _, _ in inputs]
         self._output_labels = [f"output '{name}'" for name, _, _ in outputs]
         self._dtypes = [dtype for _, dtype, _ in outputs]
+        self._has_open_outputs = model.has_open_outputs()
         self._written = model.written_inputs()
         fixed = all(low == high for _, _, shape in outputs for low, high, _ in shape)
         self._shapes = [[axis[0] for axis in shape] for _, _, shape in outputs] if fixed else None
@@ -47,8 +49,9 @@ class Runner:
         for index in self._dense:
             if not _is_row_major(tensors[index]):
                 raise InputError(
-                    f"{self._input_labels[index]} must be contiguous: the model writes through "
-                    "contiguous(), reshape() or flatten(), so what it does depends on the strides"
+                    f"{self._input_labels[index]} must be contiguous, since what the model does "
+                    "depends on the strides: it calls as_strided(), or writes through "
+                    "contiguous(), reshape() or flatten()"
                 )
 
         idle = self._idle
@@ -63,11 +66,16 @@ class Runner:
                 stream = torch.current_stream(torch.gpu)
                 if torch.is_capturing():
                     idle = self._recorded
+            if self._has_open_outputs:
+                return self._run_open(execution, out or [None] * len(shapes), torch, stream)
             if torch is not None and out is None:
                 results = torch.allocate(shapes)
                 outputs = list(map(torch.to_capsule, results))
             else:
-                results = self._complete(out or [None] * len(shapes), shapes, torch)
+                results = [
+                    self._allocate(index, shapes[index], torch) if given is None else given
+                    for index, given in enumerate(out or [None] * len(shapes))
+                ]
                 outputs = [
                     self._expose(result, label, written=True)
                     for result, label in zip(results, self._output_labels, strict=True)
@@ -75,6 +83,29 @@ class Runner:
             execution.run(outputs, stream)
         finally:
             idle.append(execution)
+        return results
+
+    def _run_open(
+        self, execution: _native.Execution, out: Sequence[Any], torch: "_Torch | None", stream: int
+    ) -> list[Any]:
+        """Where sizes depend on data, each output is made once its shape is known."""
+        results = list(out)
+
+        def output(index: int, shape: list[int]) -> object:
+            label, given = self._output_labels[index], out[index]
+            if given is None:
+                results[index] = self._allocate(index, shape, torch)
+            elif list(given.shape) != shape:
+                count = math.prod(shape)
+                if not _is_row_major(given) or math.prod(given.shape) < count:
+                    raise InputError(
+                        f"{label} must be contiguous, with room for the result's shape {shape}; "
+                        f"got shape {list(given.shape)}"
+                    )
+                results[index] = given.reshape(-1)[:count].reshape(shape)
+            return self._expose(results[index], label, written=True)
+
+        execution.run_open(stream, output)
         return results
 
     def _refuse_shared_writes(self, tensors: Sequence[Any]) -> None:
@@ -108,19 +139,12 @@ class Runner:
             f"{label} must be a torch tensor or a NumPy array; got {type(tensor).__name__}"
         )
 
-    def _complete(
-        self, out: Sequence[Any], shapes: list[list[int]], torch: "_Torch | None"
-    ) -> list[Any]:
-        def allocate(index: int) -> Any:
-            if torch is not None:
-                return torch.allocate_one(index, shapes[index])
-            if self._dtypes[index] == "bfloat16":
-                raise InputError(
-                    f"{self._output_labels[index]} is bfloat16, which needs torch tensors"
-                )
-            return np.empty(shapes[index], self._dtypes[index])
-
-        return [allocate(index) if given is None else given for index, given in enumerate(out)]
+    def _allocate(self, index: int, shape: list[int], torch: "_Torch | None") -> Any:
+        if torch is not None:
+            return torch.allocate_one(index, shape)
+        if self._dtypes[index] == "bfloat16":
+            raise InputError(f"{self._output_labels[index]} is bfloat16, which needs torch tensors")
+        return np.empty(shape, self._dtypes[index])
 
 
 def _is_row_major(tensor: Any) -> bool:

@@ -111,7 +111,7 @@ class Stager {
   Routines run() {
     const bool has_barrier =
         any_of(whole_.nodes(), [](const Node& n) { return n.op.is_barrier(); });
-    routines_.is_one_stretch = !has_barrier && whole_.assumptions.empty();
+    routines_.is_one_stretch = !has_barrier;
     if (routines_.is_one_stretch) {
       const Levels checked(whole_, with_inputs(whole_, {}));
       routines_.main = outline_of(whole_);

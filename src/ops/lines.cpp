@@ -58,6 +58,11 @@ Tensor Sort::evaluate(const Tensors& inputs) const {
     const auto less = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
     const auto sort = [&](const T* keys, std::int64_t* places, std::int64_t length) {
       std::iota(places, places + length, 0);
+      if (inputs[0].dtype == DType::boolean) {
+        std::stable_partition(places, places + length,
+                              [&](std::int64_t place) { return (keys[place] != 0) == descending; });
+        return;
+      }
       std::stable_sort(places, places + length, [&](std::int64_t a, std::int64_t b) {
         return descending ? less(keys[b], keys[a]) : less(keys[a], keys[b]);
       });

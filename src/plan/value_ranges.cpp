@@ -3,9 +3,11 @@
 #include "ir/magnitudes.h"
 #include "ops/composite.h"
 #include "ops/conv.h"
+#include "ops/gather.h"
 #include "ops/lines.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/suppress.h"
 
 namespace tensorkiln {
 namespace {
@@ -109,15 +111,30 @@ std::vector<Readers> find_readers(const Graph& graph) {
   return readers;
 }
 
+/// What boxes are computed from on their way to suppression. Detectors shift each class's boxes far
+/// apart, where a half type has no digits left for them.
+std::vector<bool> find_coordinates(const Graph& graph) {
+  std::vector<bool> found(graph.value_count());
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    const Op& op = node->op;
+    if (op.is<ops::Suppress>()) found[node->inputs[0].id] = true;
+    const bool passes_on =
+        op.is_view() || op.is<ops::Gather>() || op.is<ops::Concat>() || op.is<ops::Elementwise>();
+    if (!passes_on || !found[node->output().id]) continue;
+    for (const Value input : node->inputs) found[input.id] = true;
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<bool> find_full_range_values(const Graph& graph, const std::vector<Group>& groups) {
   const std::vector<Range> ranges = find_ranges(graph);
   const std::vector<Readers> readers = find_readers(graph);
-  std::vector<bool> full(graph.value_count());
+  std::vector<bool> full = find_coordinates(graph);
   for (int id = 0; id < graph.value_count(); ++id) {
     // A product would round it anyway.
-    full[id] = (ranges[id] == Range::huge && !readers[id].only_products) ||
+    full[id] = full[id] || (ranges[id] == Range::huge && !readers[id].only_products) ||
                (ranges[id] == Range::unknown && readers[id].reduction);
   }
   // Statistics and what they are taken of also need the digits: a rounded maximum equals no

@@ -41,6 +41,17 @@ CompiledModel::CompiledModel(EngineData data, Routines routines, const Target& t
       inputs_(describe(graph(), graph().inputs())),
       outputs_(describe(graph(), graph().outputs)) {}
 
+bool CompiledModel::is_open(std::int64_t output) const {
+  Bindings given(graph().symbols.size(), kUnbound);
+  for (const Port& input : graph().inputs()) {
+    for (const Dim& size : graph().type(input.value).shape) {
+      for (const std::int64_t id : size.symbols()) given[id] = 0;
+    }
+  }
+  return !all_of(graph().type(graph().outputs.at(output).value).shape,
+                 [&](const Dim& size) { return size.is_bound(given); });
+}
+
 std::vector<std::string> CompiledModel::requirements() const {
   std::vector<std::string> names;
   for (const Op& op : routines_.externals) {
@@ -60,7 +71,7 @@ const BuiltModel& CompiledModel::built() const {
   auto built = std::make_unique<BuiltModel>();
   for (const Op& op : routines_.externals) {
     if (const auto* custom = op.as<ops::Custom>()) {
-      built->externals.emplace_back(find_kernel(*custom, device()));
+      built->externals.emplace_back(find_kernel(*custom, device(), options_));
     } else {
       built->externals.emplace_back(find_program(*op.as<ops::Foreign>(), device()));
     }

@@ -25,6 +25,8 @@ class CompiledModel {
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   /// Without the ones that only overwrite an input.
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  /// Whether the shape of the graph's output of that index depends on data.
+  bool is_open(std::int64_t output) const;
 
   /// The names of the foreign runtimes and custom kernels that it runs.
   std::vector<std::string> requirements() const;

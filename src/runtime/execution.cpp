@@ -66,17 +66,12 @@ Execution::Execution(std::shared_ptr<const CompiledModel> model)
       alignment_(program_.alignment()),
       input_count_(static_cast<int>(model_->inputs().size())) {
   const Graph& graph = model_->graph();
-  Bindings given(graph.symbols.size(), kUnbound);
   for (const Port& input : graph.inputs()) {
     slots_.push_back({fmt::format("input '{}'", input.name), graph.type(input.value)});
-    for (const Dim& size : slots_.back().type.shape) {
-      for (const std::int64_t id : size.symbols()) given[id] = 0;
-    }
   }
   for (const Port& output : graph.outputs) {
-    const Type& type = graph.type(output.value);
-    const bool is_open = !all_of(type.shape, [&](const Dim& size) { return size.is_bound(given); });
-    slots_.push_back({fmt::format("output '{}'", output.name), type, output.overwrites, is_open});
+    slots_.push_back({fmt::format("output '{}'", output.name), graph.type(output.value),
+                      output.overwrites, model_->is_open(std::ssize(slots_) - input_count_)});
   }
 }
 
@@ -224,6 +219,7 @@ TensorView Execution::readable(int port, void* stream) {
 }
 
 void Execution::run_stretch(const Bindings& bindings, void* stream) {
+  sequencer_.check_assumptions(model_->routines().main, bindings);
   std::vector<void*> ports(slots_.size());
   std::vector<std::pair<TensorView, const TensorView*>> results;
   for (int port = 0; port < std::ssize(slots_); ++port) {

@@ -73,11 +73,7 @@ Sequencer::Sequencer(const CompiledModel& model, Executor& executor)
 std::vector<Held> Sequencer::run(std::vector<Held> inputs, const Bindings& bindings,
                                  const Destination& destination, void* stream) {
   stream_ = stream;
-  try {
-    return run(model_.routines().main, std::move(inputs), bindings, destination);
-  } catch (const PlacedError& error) {
-    throw InputError(error.what());
-  }
+  return run(model_.routines().main, std::move(inputs), bindings, destination);
 }
 
 std::vector<Held> Sequencer::run(const Routine& routine, std::vector<Held> inputs,

@@ -17,6 +17,8 @@ class Sequencer {
   std::vector<Held> run(std::vector<Held> inputs, const Bindings& bindings,
                         const Destination& destination, void* stream);
   Held copy_of(const Held& tensor);
+  /// Those whose sizes are known.
+  void check_assumptions(const Routine& routine, const Bindings& bindings) const;
 
  private:
   struct Frame;
@@ -31,7 +33,6 @@ class Sequencer {
   std::vector<Held> run_stretch(const Stage& stage, const std::vector<Held>& inputs, Frame& frame);
   std::vector<Held> run_loop(const Stage& stage, std::vector<Held> inputs, const Frame& frame);
   std::vector<Held> place_outputs(const Stage& stage, const Frame& frame);
-  void check_assumptions(const Routine& routine, const Bindings& bindings) const;
   std::string place_of(std::int64_t origin) const;
 
   Held allocate(DType dtype, const Ints& sizes);

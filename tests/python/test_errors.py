@@ -118,24 +118,23 @@ def test_a_bad_engine_file(engine, tmp_path):
         tk.load(path)
 
 
-@pytest.mark.parametrize("fallback", [True, False])
-def test_one_error_lists_every_missing_operator_with_its_line(fallback):
+def test_one_error_lists_every_missing_operator_with_its_line():
     def helper(x):
         return torch.special.bessel_j0(x)
 
     def model(x):
-        y = torch.fft.fft(helper(x)).abs()
-        return y.round(decimals=2) + torch.lgamma(y) + x.round(decimals=1)
+        y = torch.special.bessel_j1(helper(x)).abs()
+        return y.digamma() + torch.i0(y) + x.digamma()
 
     with pytest.raises(tk.UnsupportedError) as caught:
-        tk.compile(model, X, fallback=fallback)
+        tk.compile(model, X, fallback=False)
     found = re.findall(r"^  (\S+) at (.+):(\d+), in (\w+): ", str(caught.value), re.M)
     first = helper.__code__.co_firstlineno
     assert [(call, int(line) - first, function) for call, _, line, function in found] == [
         ("torch.special.bessel_j0", 1, "helper"),
-        ("torch.fft.fft", 4, "model"),
-        ("torch.Tensor.round", 5, "model"),
-        ("torch.lgamma", 5, "model"),
+        ("torch.special.bessel_j1", 4, "model"),
+        ("torch.Tensor.digamma", 5, "model"),
+        ("torch.i0", 5, "model"),
     ]
     assert {file for _, file, _, _ in found} == {__file__}
 
@@ -159,7 +158,7 @@ def test_a_detour_through_numpy_is_refused_with_its_line():
 def test_training_mode_is_refused_with_its_line(layer):
     model = Net(lambda net, x: net.layer(x) + 1, layer=layer).train()
     with pytest.raises(tk.UnsupportedError, match=r"(?s)net.layer\(x\) \+ 1.*eval"):
-        tk.compile(model, X)
+        tk.compile(model, X, fallback=False)
 
 
 def add_in_place(net, x):

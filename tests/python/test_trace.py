@@ -108,7 +108,7 @@ def test_a_missing_converter_is_traced_before_the_error(capfd):
         return torch.special.bessel_j0(x.square()).relu()
 
     with pytest.raises(tk.UnsupportedError):
-        tk.compile(model, torch.randn(3), log_level="verbose")
+        tk.compile(model, torch.randn(3), fallback=False, log_level="verbose")
     assert [record[:2] for record in RECORD.findall(capfd.readouterr().err)] == [
         ("torch.Tensor.square", "converter available"),
         ("torch.special.bessel_j0", "no converter available"),

@@ -17,8 +17,8 @@ from tensorkiln._signature import Signature
 from tensorkiln._torch.origins import TRACED_PLACE, Place, origin_of
 from tensorkiln._torch.ranges import export_for_ranges
 from tensorkiln._torch.recorder import Recorder
-from tensorkiln._torch.recurrent import true_lstm_states
 from tensorkiln._torch.source import Capture, Source, quietly
+from tensorkiln._torch.stand_ins import true_results
 from tensorkiln._torch.state import path_of, state_restored
 
 _WAY_OUT = """\n  torch.compile(model, backend="tensorkiln") compiles the parts around it."""
@@ -99,7 +99,7 @@ class EagerSource(Source):
             for index in range(len(tensors))
         ]
         try:
-            with quietly(), torch.no_grad(), _plain_pool_sizes(), true_lstm_states():
+            with quietly(), torch.no_grad(), _plain_pool_sizes(), true_results():
                 program = torch.export.export(
                     _Root(self._module, body),
                     (tensors,),

@@ -5,7 +5,7 @@ models need none of it: their only writes are such as `relu_` on a value that no
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
@@ -24,8 +24,10 @@ from tensorkiln._torch.nodes import (
     operator_key,
     value_of,
 )
-from tensorkiln._torch.recurrent import true_lstm_states
+from tensorkiln._torch.origins import label_bodies, origin_being_traced, origin_of
+from tensorkiln._torch.rewrites import needs_rewriting, rewrite
 from tensorkiln._torch.source import quietly
+from tensorkiln._torch.stand_ins import DECOMPOSITIONS, needs_retracing, true_results
 
 # These give a view or a copy, depending on their operand's strides.
 _VIEW_OR_COPY = {"contiguous", "flatten", "ravel", "reshape", "reshape_as"}
@@ -37,23 +39,59 @@ def pure_key(node: Node) -> str:
     return key.replace("_.", ".") if is_write(node) or key == "aten::detach_.default" else key
 
 
-def lower(program: ExportedProgram, has_converter: Callable[[str], bool]) -> ExportedProgram:
-    """A program in which each node can be read as the pure operator that `pure_key` names."""
+def lower(
+    program: ExportedProgram,
+    has_converter: Callable[[str], bool],
+    whole: Collection[int] = (),
+    refused: Collection[tuple[str, int]] = (),
+) -> ExportedProgram:
+    """A program in which each node can be read as the pure operator that `pure_key` names.
+
+    What has no converter is decomposed as far as PyTorch can, but for the `whole` origins. So is an
+    operator at an origin where its converter has `refused` it.
+    """
+
+    def stays(key: str, origin: int) -> bool:
+        return origin in whole or (has_converter(key) and (key, origin) not in refused)
+
     live = live_nodes(program.graph)
     steps = [node for node in program.graph.nodes if is_step(node)]
     if (
         all(isinstance(node.target, OpOverload) for node in steps)
-        and all(has_converter(pure_key(node)) for node in steps if node in live)
+        and all(
+            stays(pure_key(node), origin_of(node)) and not needs_retracing(node.target)
+            for node in steps
+            if node in live
+        )
+        and all(has_converter(pure_key(node)) for node in steps if is_write(node))
         and _writes_are_private(program)
+        and not needs_rewriting(program)
     ):
         return program
-    table: Any = torch.export.default_decompositions()
-    for operator in list(table.keys()):
-        if has_converter(operator_key(operator)):
-            table.pop(operator)
-    with quietly(), true_lstm_states():
-        lowered: ExportedProgram = program.run_decompositions(table)
+
+    def unless_it_stays(key: str, decompose: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: (
+            NotImplemented if stays(key, origin_being_traced()) else decompose(*args, **kwargs)
+        )
+
+    origins = {-2, *whole, *(origin for _, origin in refused)}  # The first stands for the rest.
+    table = dict(torch.export.default_decompositions().materialize())
+    for operator in list(table):
+        key = operator_key(operator)
+        if all(stays(key, origin) for origin in origins):
+            del table[operator]
+        elif any(stays(key, origin) for origin in origins):
+            table[operator] = unless_it_stays(key, table[operator])
+    with quietly(), true_results():
+        lowered: ExportedProgram = program.run_decompositions(table | DECOMPOSITIONS)
+    label_bodies(lowered.graph)
+    if needs_rewriting(lowered):
+        rewrite(lowered, whole)
     return lowered
+
+
+def can_decompose(node: Node) -> bool:
+    return is_write(node) or node.target in torch.export.default_decompositions()
 
 
 def weight_writes(program: ExportedProgram) -> Iterator[tuple[Node, str]]:

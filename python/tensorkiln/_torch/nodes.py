@@ -1,13 +1,29 @@
 """Questions about the nodes of an exported program."""
 
 import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
+
+#: For the operators of `stand_ins.py`, the keys of those that they stand in for.
+STANDS_FOR: dict[str, str] = {}
+
+
+def all_nodes(program: ExportedProgram) -> Iterator[Node]:
+    """With those in the bodies of branches and loops."""
+    for module in program.graph_module.modules():
+        if isinstance(module, GraphModule):
+            yield from module.graph.nodes
+
+
+def results_of(node: Node) -> Sequence[Any]:
+    value = value_of(node)
+    return value if isinstance(value, tuple | list) else [value]
 
 
 def value_of(argument: object) -> Any:
@@ -40,7 +56,8 @@ def is_write(node: Node) -> bool:
 def operator_key(target: object) -> str:
     """Such as "aten::add.Tensor"."""
     if isinstance(target, OpOverload):
-        return f"{target._schema.name}.{target._overloadname}"
+        key = f"{target._schema.name}.{target._overloadname}"
+        return STANDS_FOR.get(key, key)
     return f"{getattr(target, 'namespace', 'python')}::{getattr(target, '__name__', target)}"
 
 

@@ -1,5 +1,6 @@
 """The user's calls, and how a node of the graph refers to the one that it came from."""
 
+import contextlib
 import contextvars
 import dataclasses
 import inspect
@@ -10,7 +11,7 @@ import traceback
 from types import TracebackType
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, GraphModule, Node
 
 import tensorkiln
 
@@ -20,7 +21,7 @@ _LABEL = "tensorkiln_origin"
 
 
 def is_users(file: str) -> bool:
-    return not file.startswith(_INTERNAL)
+    return not file.startswith((*_INTERNAL, contextlib.__file__, "<eval_with_key>"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,10 +57,8 @@ class Place:
     def of_failure(cls, trace: TracebackType | None) -> "Place | None":
         """The user's innermost line in a traceback."""
         for frame in reversed(traceback.extract_tb(trace)):
-            if is_users(frame.filename) and not (
-                frame.filename.startswith("<eval_with_key>")
-                or (frame.filename, frame.name) == ("<string>", "<lambda>")  # Export's own wrapper.
-            ):
+            is_exports_wrapper = (frame.filename, frame.name) == ("<string>", "<lambda>")
+            if is_users(frame.filename) and not is_exports_wrapper:
                 return cls.at(frame.filename, frame.lineno or 0, frame.name)
         return None
 
@@ -103,3 +102,19 @@ def label(node: Node, origin: int) -> None:
 def origin_of(node: Node) -> int:
     """An index of the capture's origins, or -1."""
     return int(node.meta.get("custom", {}).get(_LABEL, -1))
+
+
+def origin_being_traced() -> int:
+    """That of the node which PyTorch is decomposing."""
+    return int(torch.fx.traceback.get_current_meta().get("custom", {}).get(_LABEL, -1))
+
+
+def label_bodies(graph: Graph, origin: int | None = None) -> None:
+    """The nodes of a branch or a loop get the origin of the call that runs them."""
+    for node in graph.nodes:
+        if origin is not None:
+            label(node, origin)
+        for operand in node.all_input_nodes:
+            body = operand.op == "get_attr" and getattr(graph.owning_module, str(operand.target))
+            if isinstance(body, GraphModule):
+                label_bodies(body.graph, origin_of(node))

@@ -1,25 +1,41 @@
 """From what the user gave `compile` to an imported graph."""
 
+import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.fx import Node
 
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln._log import Log
 from tensorkiln._native import Importer
+from tensorkiln._options import Fallback
 from tensorkiln._shapes import Ranges, Shapes
 from tensorkiln._signature import Signature, example_arguments
-from tensorkiln._torch.conversion import Conversion, Failures, describe_write, has_converter
+from tensorkiln._torch.conversion import Conversion, describe_write, has_converter
 from tensorkiln._torch.eager import EagerSource
 from tensorkiln._torch.exported import ExportedSource, read_program
-from tensorkiln._torch.lowering import lower, stride_sensitive_inputs, weight_writes
-from tensorkiln._torch.nodes import input_nodes
+from tensorkiln._torch.failures import Failures, Reasons, describe
+from tensorkiln._torch.keeping import kept_origins
+from tensorkiln._torch.lowering import (
+    can_decompose,
+    lower,
+    pure_key,
+    stride_sensitive_inputs,
+    weight_writes,
+)
+from tensorkiln._torch.nodes import all_nodes, input_nodes
+from tensorkiln._torch.origins import origin_of
+from tensorkiln._torch.partitions import is_pinned
+from tensorkiln._torch.rewrites import obstacles
 from tensorkiln._torch.sizes import Sizes
 from tensorkiln._torch.source import EXPORT_LOCK, Capture, Source
+from tensorkiln._torch.strides import addressed_inputs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,32 +63,127 @@ def open_source(model: object, inputs: object, kwargs: Mapping[str, Any] | None)
     )
 
 
-def import_source(source: Source, shapes: Shapes | None, target: str, log: Log) -> Imported:
+def import_source(
+    source: Source,
+    shapes: Shapes | None,
+    target: str,
+    fallback: Fallback,
+    log: Log,
+    output_names: Sequence[str] = (),
+) -> Imported:
     """Captures and converts the model, and logs its calls."""
-    importer = Importer(target, torch.__version__)
     with EXPORT_LOCK, source.capture(shapes) as (capture, ranges):
-        for origin in capture.origins:
-            importer.add_origin(origin.call, origin.module, *dataclasses.astuple(origin.place))
-        failures = Failures(capture.origins)
-        dense = stride_sensitive_inputs(capture.program)
-        _convert(importer, source, capture, ranges, failures)
+        if output_names:
+            _name_outputs(capture, output_names, source.names)
+        dense = sorted(
+            {*stride_sensitive_inputs(capture.program), *addressed_inputs(capture.program)}
+        )
+        attempts = _Attempts(source, capture, ranges, target, fallback)
+        conversion = attempts.first()
+        unsupported = conversion.failures.origins()
+        if fallback.allowed:
+            conversion = attempts.with_fallback(conversion)
     for index, origin in enumerate(capture.origins):
-        log("verbose", origin.record(supported=index not in failures))
-    failures.raise_if_any()
-    return Imported(importer, dataclasses.replace(capture.signature, dense=dense), ranges)
+        log("verbose", origin.record(supported=index not in unsupported))
+    if conversion.failures:
+        raise conversion.failures.error(capture.origins)
+    if conversion.fallbacks:
+        entries = describe(conversion.fallbacks.items(), capture.origins)
+        text = "\n  ".join(["The engine leaves these calls to PyTorch, and so needs it:", *entries])
+        log("warning" if unsupported else "info", text)
+    signature = dataclasses.replace(capture.signature, dense=dense)
+    return Imported(conversion.importer, signature, ranges)
 
 
-def _convert(
-    importer: Importer, source: Source, capture: Capture, ranges: Ranges, failures: Failures
-) -> None:
-    writes = [*weight_writes(capture.program), *capture.assignments]
-    for node, weight in writes:
-        failures.add(node, describe_write(weight, capture))
-    try:
-        program = lower(capture.program, lambda key: has_converter(importer, key))
-    except Exception as error:
-        if writes:
-            return
-        raise UnsupportedError(f"PyTorch cannot decompose the model: {error}") from error
-    sizes = Sizes(importer, source, input_nodes(program), ranges)
-    Conversion(importer, program, sizes, failures).run(capture, source.names)
+class _Attempts:
+    """Whether a converter takes a call is only known by trying, so a model may need several."""
+
+    def __init__(
+        self, source: Source, capture: Capture, ranges: Ranges, target: str, fallback: Fallback
+    ) -> None:
+        self._source, self._capture, self._ranges = source, capture, ranges
+        self._target = target
+        self._min_calls = fallback.min_partition if fallback.allowed else 0
+        self._kept = kept_origins(fallback.keep, source.module(), capture)
+        self._obstacles = [
+            (node, describe_write(weight, capture))
+            for node, weight in [*weight_writes(capture.program), *capture.assignments]
+        ] + list(obstacles(capture.program))
+        #: The operators that are decomposed at an origin, because their converter refuses there.
+        self._decomposed: set[tuple[str, int]] = set()
+        self._has_converter = functools.cache(functools.partial(has_converter, self._importer()))
+
+    def first(self) -> Conversion:
+        """Leaves to PyTorch only what the user asked for."""
+        conversion = self._convert(self._lower(()), {})
+        refused = {
+            (key, origin_of(node))
+            for node, reason in conversion.failures.refused.items()
+            if reason and self._has_converter(key := pure_key(node)) and can_decompose(node)
+        }
+        if refused and not conversion.failures.fatal:
+            with contextlib.suppress(UnsupportedError):
+                other = self._convert(self._lower(refused), {})
+                if other.failures.origins() < conversion.failures.origins():
+                    self._decomposed = refused
+                    return other
+        return conversion
+
+    def with_fallback(self, conversion: Conversion) -> Conversion:
+        failures = conversion.failures
+        if (
+            failures.refused
+            and not failures.fatal
+            and conversion.program is not self._capture.program
+        ):
+            # PyTorch does better with a call than with its pieces, and then makes its checks.
+            program = self._lower(self._decomposed, failures.origins())
+            if not (whole := self._convert(program, {})).failures.fatal:
+                conversion = whole
+        left: dict[Node, str] = {}
+        while conversion.failures.refused and not conversion.failures.fatal:
+            left |= conversion.failures.refused
+            conversion = self._convert(conversion.program, left)
+        return conversion
+
+    def _importer(self) -> Importer:
+        importer = Importer(self._target, torch.__version__)
+        for origin in self._capture.origins:
+            importer.add_origin(origin.call, origin.module, *dataclasses.astuple(origin.place))
+        return importer
+
+    def _lower(
+        self, refused: Collection[tuple[str, int]], whole: Collection[int] = ()
+    ) -> ExportedProgram:
+        try:
+            return lower(self._capture.program, self._has_converter, {*self._kept, *whole}, refused)
+        except Exception as error:
+            if self._obstacles:
+                raise Failures(self._obstacles).error(self._capture.origins) from error
+            raise UnsupportedError(f"PyTorch cannot decompose the model: {error}") from error
+
+    def _convert(self, program: ExportedProgram, left: Reasons) -> Conversion:
+        kept = {
+            node: self._kept[origin_of(node)]
+            for node in all_nodes(program)
+            if origin_of(node) in self._kept and not is_pinned(node)
+        }
+        importer = self._importer()
+        sizes = Sizes(
+            importer, self._source, input_nodes(program), self._ranges, program.range_constraints
+        )
+        conversion = Conversion(
+            importer, self._capture, program, sizes, {**left, **kept}, self._min_calls
+        )
+        conversion.failures.fatal += self._obstacles
+        conversion.run(self._source.names)
+        return conversion
+
+
+def _name_outputs(capture: Capture, names: Sequence[str], inputs: Sequence[str]) -> None:
+    if len(names) != len(capture.output_names) or len({*names} - {"", *inputs}) != len(names):
+        raise InputError(
+            f"output_names must have a name for each of the outputs {capture.output_names}, unlike "
+            f"the others and the inputs'; got {list(names)}"
+        )
+    capture.output_names = list(names)

@@ -15,8 +15,10 @@ import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.overrides import TorchFunctionMode
 
+from tensorkiln._torch.indices import index_by_numbers
 from tensorkiln._torch.origins import TRACED_PLACE, Origin, Place, is_users, label
 from tensorkiln._torch.spelling import function_name, module_name, operator_name
+from tensorkiln._torch.stand_ins import stand_in_for
 
 _DROPOUTS = {
     getattr(torch.nn.functional, name)
@@ -72,7 +74,8 @@ class Recorder(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        mode = get_proxy_mode()
+        # PyTorch reads the functions given to `cond` and `while_loop` with Dynamo first.
+        mode = None if torch.compiler.is_dynamo_compiling() else get_proxy_mode()
         if mode is None:
             return func(*args, **(kwargs or {}))
         nodes = mode.tracer.graph.nodes
@@ -119,7 +122,8 @@ class Recorder(TorchFunctionMode):
     def _note_identity(self, module: torch.nn.Module, args: object) -> None:
         """`nn.Identity` calls nothing, so the mode never sees it."""
         if (
-            threading.get_ident() == self._thread
+            not torch.compiler.is_dynamo_compiling()
+            and threading.get_ident() == self._thread
             and type(module).forward is torch.nn.Identity.forward
         ):
             user = next((frame for frame in _callers() if is_users(frame.f_code.co_filename)), None)
@@ -143,7 +147,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     # It loses track of `x.data` altogether.
     if _is_data_attribute(function) and len(args) == 1:
         return args[0].detach()
-    result = function(*args, **kwargs)
+    result = stand_in_for(index_by_numbers(function, args), args)(*args, **kwargs)
     # For other strides this would be a copy, so it must leave a node that says so.
     may_copy = function is torch.Tensor.contiguous or "memory_format" in kwargs
     if may_copy and args and result is args[0]:

@@ -1,17 +1,22 @@
 """PyTorch's symbolic sizes as ours."""
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Node
 
+from tensorkiln import _native
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln._native import Importer, Size, Type
 from tensorkiln._shapes import Dim, Ranges
 from tensorkiln._torch.source import Source
+
+#: The limit of a size that depends on data, if nothing else limits it.
+MOST = 2**28
 
 
 def _modulo(a: Size, b: Size) -> Size:
@@ -43,9 +48,20 @@ class Sizes:
     """An input's axis has a range, follows from one, or else has the example's size."""
 
     def __init__(
-        self, importer: Importer, source: Source, inputs: Sequence[Node], ranges: Ranges
+        self,
+        importer: Importer,
+        source: Source,
+        inputs: Sequence[Node],
+        ranges: Ranges,
+        limits: Mapping[Any, Any],
     ) -> None:
+        self._importer = importer
         self._known: dict[Any, Size] = {}
+        self._limits = limits
+        #: What export asserts of sizes, in the graphs that are being converted.
+        self.conditions: list[Any] = []
+        #: For each symbol that is an integer in a tensor, what makes the host read it as a size.
+        self.readers: dict[Any, Callable[[Size], None]] = {}
         declared: dict[str, Size] = {}
         dims: dict[Any, Dim] = {}
         for (position, axis), dim in ranges.items():
@@ -83,9 +99,72 @@ class Sizes:
     def size(self, size: int | torch.SymInt) -> Size:
         return self._translate(expression_of(size))
 
+    def is_known(self, size: Any) -> bool:
+        """Whether it needs nothing more to be read from a tensor."""
+        symbols = _symbols(size)
+        return symbols <= self._known.keys() or size.node.expr in self._known
+
+    def new_symbols(self, size: int | torch.SymInt) -> list[Any]:
+        if self.is_known(size):
+            return []
+        return [
+            each for each in _symbols(size) if each not in self._known and each not in self.readers
+        ]
+
+    def define(self, expr: Any, size: Size) -> None:
+        self._known.setdefault(expr, size)
+
+    def declare(self, expr: Any, most: Size | None = None, is_size: bool = True) -> Size:
+        """Names a size that something is about to find, unless it must equal a known one."""
+        for sides in (each.args for each in self.conditions if getattr(each, "rel_op", "") == "=="):
+            for one, other in (sides, sides[::-1]):
+                if one == expr and other.free_symbols <= self._known.keys():
+                    return self._known.setdefault(expr, self._translate(other))
+        limits = self._limits.get(expr)
+        low, high = (-MOST, MOST) if limits is None else (limits.lower, limits.upper)
+        high = int(min(high, MOST if most is None else _native.size_bounds(most)[1]))
+        low = int(max(low, 0 if is_size else -MOST))
+        opt = max(low, min(high, 1 if most is None else _native.size_opt(most)))
+        shift = min(low, 0)  # A symbol is never negative.
+        symbol = _native.unknown_size(self._importer, low - shift, high - shift, opt - shift)
+        self._known[expr] = symbol + Size(shift)
+        return self._known[expr]
+
+    def assume(self, condition: Any, origin: int) -> None:
+        """Has the engine check what export asserts of sizes that depend on data."""
+        for part in condition.args if type(condition).__name__ == "And" else [condition]:
+            symbols = part.free_symbols
+            of_data = any(symbol.name.startswith("u") for symbol in symbols)
+            if not (part.is_Relational and of_data and symbols <= self._known.keys()):
+                continue
+            with contextlib.suppress(UnsupportedError):
+                excess = self._translate(part.lhs) - self._translate(part.rhs)
+                lack = Size(0) - excess
+                margins = {
+                    "==": excess.min(lack),
+                    "!=": excess.max(lack) - Size(1),
+                    ">=": excess,
+                    ">": excess - Size(1),
+                    "<=": lack,
+                    "<": lack - Size(1),
+                }
+                text = f"{part}, where {', '.join(sorted(map(str, symbols)))} depends on data"
+                _native.assume(self._importer, origin, margins[part.rel_op], text)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """What a branch or a loop finds inside is not known after it."""
+        outer = dict(self._known), dict(self.readers), list(self.conditions)
+        try:
+            yield
+        finally:
+            self._known, self.readers, self.conditions = outer
+
     def type(self, tensor: object) -> Type:
         if not isinstance(tensor, torch.Tensor):
             raise UnsupportedError("it gives something other than tensors")
+        if tensor.layout != torch.strided:
+            raise UnsupportedError(f"a tensor of layout {tensor.layout} is not supported")
         return Type(
             str(tensor.dtype).removeprefix("torch."), [self.size(size) for size in tensor.shape]
         )
@@ -97,6 +176,9 @@ class Sizes:
             return Size(int(expr))
         if expr in self._known:
             return self._known[expr]
+        if expr in self.readers:
+            self.readers[expr](size := self.declare(expr, is_size=False))
+            return size
         if expr.is_Symbol:
             raise UnsupportedError("a size or a number depends on a tensor's values")
         kind = type(expr).__name__
@@ -107,6 +189,11 @@ class Sizes:
                 operator.mul, [self._translate(expr.args[0])] * int(expr.args[1])
             )
         raise UnsupportedError(f"the size {expr} is not integer arithmetic")
+
+
+def _symbols(size: Any) -> set[Any]:
+    is_symbolic = isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool)
+    return set(size.node.expr.free_symbols) if is_symbolic else set()
 
 
 def _declare(importer: Importer, dim: Dim, example: int) -> Size:

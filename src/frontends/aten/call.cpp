@@ -157,8 +157,11 @@ Registry<Converter>& converters() {
 void define(std::initializer_list<const char*> names, const Converter& converter) {
   // PyTorch asks little of the operands of an empty result, not even the usual rank.
   const Converter unless_empty = [converter](Builder& b, Call& call) {
-    const auto has_elements = [](const Type& type) { return type.elements() != 0; };
-    if (call.results().empty() || any_of(call.results(), has_elements)) return converter(b, call);
+    // A size that varies may be one that the converter has to find.
+    const auto is_empty = [](const Type& type) {
+      return type.elements() == 0 && is_static(type.shape);
+    };
+    if (call.results().empty() || !all_of(call.results(), is_empty)) return converter(b, call);
     for (const std::string& name : call.unread()) call.ignore({name});
     return map(call.results(), [&](const Type& type) { return b.full(type.shape, 0, type.dtype); });
   };

@@ -12,6 +12,7 @@ class Importer {
   Importer& operator=(const Importer&) = delete;
 
   const Environment& environment() const { return environment_; }
+  Builder& builder() { return builder_; }
   /// `key` is such as "aten::add.Tensor" or "aten::relu.default".
   bool has_converter(const std::string& key) const;
 

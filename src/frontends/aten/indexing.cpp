@@ -1,6 +1,6 @@
 #include "frontends/common/indexing.h"
 
-#include "frontends/aten/call.h"
+#include "frontends/aten/data_sizes.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
@@ -24,8 +24,6 @@ Value gather(Builder& b, Call& call) {
   const Value indices = call.with_axes("index");
   return b.reshape(take_along(b, x, axis, indices, Negative::is_error), call.result().shape);
 }
-
-Value flattened(Builder& b, Value x) { return b.reshape(x, {b.type(x).elements()}); }
 
 Value reverse(Builder& b, Call& call) {
   const Value x = call.with_axes("self");
@@ -72,16 +70,9 @@ auto padded_by(Border border, std::string_view name) {
 Value diagonal(Builder& b, Call& call) {
   const Value x = call.tensor("self");
   const std::int64_t rows = b.wrap_axis(x, call.integer("dim1"));
-  const std::int64_t columns = b.wrap_axis(x, call.integer("dim2"));
-  const Dim offset = call.size("offset");
-  const Dim& count = call.result().shape.back();
-  Ints order = row_major(b.rank(x));
-  std::erase_if(order, [&](std::int64_t axis) { return axis == rows || axis == columns; });
-  std::vector<MaybeValue> places(order.size());
-  places.emplace_back(counting(b, count, max(0 - offset, 0)));
-  places.emplace_back(counting(b, count, max(offset, 0)));
-  order.insert(order.end(), {rows, columns});
-  return index(b, b.transpose(x, order), places, Negative::is_error);
+  const Diagonal where(b, x, rows, b.wrap_axis(x, call.integer("dim2")), call.size("offset"),
+                       call.result().shape.back());
+  return index(b, b.transpose(x, where.order), where.indices, Negative::is_error);
 }
 
 auto triangle(bool lower) {
@@ -100,7 +91,8 @@ const AtLoad kConverters([] {
   define({"index_select"}, index_select);
   define({"gather"}, gather);
   define({"index.Tensor"}, [](Builder& b, Call& call) {
-    return index(b, call.tensor("self"), call.optional_tensors("indices"),
+    const Value x = call.tensor("self");
+    return index(b, x, without_masks(b, x, call.optional_tensors("indices"), call.result().shape),
                  Negative::counts_from_end);
   });
   define({"take"}, [](Builder& b, Call& call) {

@@ -1,4 +1,5 @@
 #include "frontends/aten/call.h"
+#include "frontends/common/indexing.h"
 #include "ops/movement.h"
 
 namespace tensorkiln::frontends::aten {
@@ -6,9 +7,7 @@ namespace {
 
 /// An index that may count from the end.
 Dim from_front(const Dim& index, const Dim& size) {
-  const Dim::Bounds bounds = index.bounds();
-  TK_SUPPORTED(bounds.min >= 0 || bounds.max < 0, "the index {} may have either sign", index);
-  return bounds.min >= 0 ? index : index + size;
+  return index + size * min(max(0 - index, 0), 1);
 }
 
 Dim slice_end(Call& call, std::string_view name, const Dim& size, const Dim& otherwise) {
@@ -33,7 +32,18 @@ Value slice(Builder& b, Call& call) {
 }
 
 Value take(Builder& b, Value x, std::int64_t axis, const Dim& index) {
-  return b.squeeze(b.slice(x, axis, from_front(index, b.size(x, axis)), 1), {axis});
+  const Dim size = b.size(x, axis);
+  const std::string need = fmt::format("the index {} to lie within the size {}", index, size);
+  b.assume(index + size, need);
+  b.assume(size - 1 - index, need);
+  return b.squeeze(b.slice(x, axis, from_front(index, size), 1), {axis});
+}
+
+Value select(Builder& b, Call& call) {
+  const Value x = call.tensor("self");
+  const std::int64_t axis = b.wrap_axis(x, call.integer("dim"));
+  if (!call.is_tensor("index")) return take(b, x, axis, call.size("index"));
+  return frontends::take(b, x, axis, call.tensor("index"), Negative::counts_from_end);
 }
 
 Values split(Builder& b, Call& call) {
@@ -100,9 +110,7 @@ Value pad(Builder& b, Call& call) {
 
 const AtLoad kConverters([] {
   define({"slice.Tensor"}, slice);
-  define({"select.int"}, [](Builder& b, Call& call) {
-    return take(b, call.tensor("self"), call.integer("dim"), call.size("index"));
-  });
+  define({"select.int"}, select);
   define({"split", "split_with_sizes", "chunk"}, split);
   define({"unbind.int"}, unbind);
   define({"slice_scatter"}, scatter_slice);

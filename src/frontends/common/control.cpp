@@ -166,7 +166,11 @@ Values repeat_while(Builder& b, const Values& carried, const Block& step, Types 
 }
 
 void measure(Builder& b, Value integer, const Dim& size) {
-  b.emit(ops::Measure{size}, {b.cast(b.reshape(integer, {}), DType::int64)});
+  // It is read as a shape, which cannot be negative.
+  const std::int64_t shift = -std::min<std::int64_t>(size.bounds().min, 0);
+  Value read = b.cast(b.reshape(integer, {}), DType::int64);
+  if (shift != 0) read = b.add(read, size_value(b, shift));
+  b.emit(ops::Measure{size + shift}, {read});
 }
 
 }  // namespace tensorkiln::frontends

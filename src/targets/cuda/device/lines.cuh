@@ -73,3 +73,27 @@ TK_INLINE void merge_runs(Line<T> keys, Line<long long> from, Line<long long> to
   }
   to[(place & ~width) + (low - other_run)] = own;
 }
+
+/// Sorts booleans: the places of those that equal `kFirst`, then those of the rest. One block of
+/// whole warps does a line.
+template <bool kFirst, int kThreads>
+TK_INLINE void partition(Line<bool> keys, Line<long long> to, Index length) {
+  __shared__ int by_warp[kThreads / 32];
+  Index leading = 0;
+  for (Index first = 0; first < length; first += kThreads) {
+    const Index place = first + threadIdx.x;
+    leading += __syncthreads_count(place < length && keys[place] == kFirst);
+  }
+  Index seen = 0;
+  for (Index first = 0; first < length; first += kThreads) {
+    const Index place = first + threadIdx.x;
+    const bool leads = place < length && keys[place] == kFirst;
+    const unsigned votes = __ballot_sync(0xffffffff, leads);
+    if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = __popc(votes);
+    __syncthreads();
+    Index before = seen + __popc(votes & ((1u << threadIdx.x % 32) - 1));
+    for (int warp = 0; warp < threadIdx.x / 32; ++warp) before += by_warp[warp];
+    if (place < length) to[leads ? before : leading + place - before] = place;
+    seen += __syncthreads_count(leads);
+  }
+}

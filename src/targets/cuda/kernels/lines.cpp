@@ -77,10 +77,26 @@ Part sort_part(const Problem& problem, const std::vector<Operand>& operands, std
   return writer.finish(name, body, {ceil_div(elements, Dim(kThreads)), kThreads});
 }
 
+/// Sorting a mask is how the places of its true elements are found.
+Candidate partition_candidate(const Problem& problem) {
+  constexpr int kWideBlock = 1024;
+  const ops::Sort& sort = *problem.step.as<ops::Sort>();
+  const Operand& keys = problem.step.inputs[0];
+  const SplitStep split = with_bare_output(problem.step, DType::int64);
+  KernelWriter writer(problem, "lines.cuh");
+  std::string body = "    Index line = blockIdx.x;\n    await_predecessor();\n";
+  body += write_lines(writer, {keys, split.core.output}, sort.axis);
+  body += fmt::format("    partition<{}, {}>(x0, x1, {});\n", sort.descending, kWideBlock,
+                      writer.opaque_size(keys.shape[sort.axis]));
+  return surround("partition", problem, split,
+                  writer.finish("partition", body, {count_lines(keys, sort.axis), kWideBlock}));
+}
+
 /// A merge sort, whose passes go back and forth between the output and a temporary.
 Candidates sort_candidates(const Problem& problem) {
   constexpr std::int64_t kFirstWidth = 128;
   const Operand& keys = problem.step.inputs[0];
+  if (keys.dtype == DType::boolean) return {partition_candidate(problem)};
   const std::int64_t longest = keys.shape[problem.step.as<ops::Sort>()->axis].bounds().max;
   Ints widths;
   for (std::int64_t width = kFirstWidth; width < longest; width *= 2) widths.push_back(width);

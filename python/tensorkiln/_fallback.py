@@ -1,0 +1,167 @@
+"""Runs the partitions of an engine that were left to PyTorch.
+
+A partition is JSON: `{"inputs": count, "calls": [...], "outputs": [...]}`. Values are numbered,
+the inputs first and then each call's result. A call is `{"op", "args", "kwargs"}`, and an argument
+is a JSON scalar, a list, or an object with one key, which `_decode` reads.
+"""
+
+import contextlib
+import json
+import math
+import operator
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tensorkiln._errors import FormatError, UnsupportedError
+
+#: Arithmetic on sizes and on numbers taken from tensors.
+ARITHMETIC: Mapping[str, Callable[..., Any]] = {
+    name: getattr(operator, name)
+    for name in (
+        *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "abs", "getitem"),
+        *("eq", "ne", "lt", "le", "gt", "ge", "and_", "or_"),
+    )
+} | {
+    "ceil": math.ceil,
+    "floor": math.floor,
+    "trunc": math.trunc,
+    "round": round,
+    "_sym_sqrt": math.sqrt,
+    "sym_float": float,
+    "sym_int": int,
+    "sym_max": max,
+    "sym_min": min,
+    "sym_not": operator.not_,
+    "sym_sum": sum,
+}
+
+#: Calls an operator that writes its arguments on copies of them.
+ON_COPIES = "higher_order::auto_functionalized_v2"
+
+# Of the operators that come with PyTorch, only those that compute on tensors may be called. The
+# rest reach files, the network or the state of the process.
+_FORBIDDEN_NAMESPACES = {
+    *("prim", "profiler", "debugprims", "debug_mode_ops", "inductor", "export", "streams"),
+    *("c10d", "c10d_functional", "_c10d_functional", "_c10d_functional_autograd", "_dtensor"),
+    *("symm_mem", "fsdp", "static_runtime", "cuda", "image", "video_reader", "torchaudio_sox"),
+}
+_FORBIDDEN_WORDS = ("file", "save", "print", "warn", "seed", "set_", "backward", "rpc", "_test")
+
+_Argument = Callable[[list[Any]], Any]
+
+
+def is_allowed(key: str) -> bool:
+    namespace, _, name = key.partition("::")
+    is_pytorchs = namespace in ("aten", "prims", "torchvision")
+    words = f"_{name}".replace("offset_", "")
+    return namespace not in _FORBIDDEN_NAMESPACES and not (
+        is_pytorchs and any(word in words for word in _FORBIDDEN_WORDS)
+    )
+
+
+def load(text: bytes, device: str) -> "Partition":
+    try:
+        import torch
+    except ImportError as error:
+        raise UnsupportedError(
+            f"the engine leaves some operators to PyTorch, which {sys.executable} cannot import: "
+            f"{error}\n  Install PyTorch, or build the engine with fallback=False to see what "
+            "needs a converter."
+        ) from error
+    if device != "cpu" and not torch.cuda.is_available():
+        raise UnsupportedError(
+            f"the engine leaves some operators to PyTorch, which cannot use {device} here"
+        )
+    try:
+        return Partition(torch, json.loads(text), device)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise FormatError(f"a PyTorch partition is malformed: {error!r}") from error
+
+
+class Partition:
+    """Takes and gives DLPack capsules. Safe from many threads."""
+
+    def __init__(self, torch: Any, program: Mapping[str, Any], device: str) -> None:
+        self._torch = torch
+        self._device = torch.device(device)
+        self._last_readers: dict[int, int] = {}
+        self._calls: list[tuple[Callable[..., Any], _Argument, dict[str, _Argument]]] = []
+        for call in program["calls"]:
+            kwargs = {name: self._decode(each) for name, each in call["kwargs"].items()}
+            self._calls.append((self._find(call["op"]), self._decode(call["args"]), kwargs))
+        self._outputs = self._decode(program["outputs"])
+        self._finished: list[list[int]] = [[] for _ in range(len(self._calls) + 1)]
+        for value, reader in self._last_readers.items():
+            self._finished[reader].append(value)
+
+    def __call__(self, capsules: Sequence[object], stream: int) -> list[object]:
+        torch = self._torch
+        with self._on(stream), torch.no_grad(), torch._C._DisableAutocast():
+            values = [torch._C._from_dlpack(capsule) for capsule in capsules]
+            for (function, args, kwargs), finished in zip(
+                self._calls, self._finished, strict=False
+            ):
+                named = {name: each(values) for name, each in kwargs.items()}
+                values.append(function(*args(values), **named))
+                for value in finished:
+                    values[value] = None
+            return [
+                torch._C._to_dlpack(result.detach().resolve_conj().resolve_neg().to(self._device))
+                for result in self._outputs(values)
+            ]
+
+    def _on(self, stream: int) -> contextlib.AbstractContextManager[Any]:
+        torch, device = self._torch, self._device
+        if device.type == "cpu" or torch.cuda.current_stream(device).cuda_stream == stream:
+            return contextlib.nullcontext()
+        cuda = torch.cuda
+        chosen = cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
+        context: contextlib.AbstractContextManager[Any] = cuda.stream(chosen)
+        return context
+
+    def _find(self, key: str) -> Callable[..., Any]:
+        namespace, _, name = key.partition("::")
+        if namespace == "python":
+            return ARITHMETIC[name]
+        if key == ON_COPIES:
+            function: Callable[..., Any] = getattr(self._torch.ops.higher_order, name)
+            return function
+        if not is_allowed(key):
+            raise UnsupportedError(f"the engine calls {key}, which an engine may not")
+        if namespace == "torchvision":
+            with contextlib.suppress(ImportError):
+                import torchvision  # noqa: F401
+        function = self._torch.ops
+        for part in (namespace, *name.split(".")):
+            function = getattr(function, part, None)  # type: ignore[assignment]
+        if not isinstance(function, self._torch._ops.OpOverload):
+            raise UnsupportedError(
+                f"the engine leaves {key} to PyTorch, which has no such operator here; import the "
+                "library that registers it before you load the engine"
+            )
+        return function
+
+    def _decode(self, argument: Any) -> _Argument:
+        if isinstance(argument, list):
+            items = [self._decode(item) for item in argument]
+            return lambda values: [item(values) for item in items]
+        if isinstance(argument, dict):
+            [(kind, text)] = argument.items()
+            if kind == "value":
+                self._last_readers[text] = len(self._calls)
+                return operator.itemgetter(text)
+            argument = self._constant(kind, text)
+        return lambda values: argument
+
+    def _constant(self, kind: str, text: Any) -> object:
+        if kind == "device":
+            return self._device
+        if kind == "operator":
+            return self._find(text)
+        if kind == "complex":
+            return complex(*text)
+        member = vars(self._torch)[text]
+        if kind not in ("dtype", "layout", "memory_format") or type(member).__name__ != kind:
+            raise ValueError(f"{text} is no {kind}")
+        return member

@@ -1,0 +1,109 @@
+"""Tells export the truth about calls whose results it would get wrong.
+
+It follows a recurrent layer step by step, which fixes the length. It believes that `nms` keeps at
+least two boxes, and that `unique` counts in its input's type. `batched_nms` branches on the number
+of boxes. A stand-in is an operator that only says what shapes it gives.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch._subclasses import fake_impls
+
+from tensorkiln._torch.nodes import STANDS_FOR
+
+_LIBRARY: Any = torch.library.Library("tensorkiln", "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+def _define(schema: str, results: Callable[..., Any], real: str | None = None) -> Any:
+    name = schema.partition("(")[0]
+    _LIBRARY.define(schema)
+    torch.library.register_fake(f"tensorkiln::{name}", results, lib=_LIBRARY)
+    if real is not None:
+        STANDS_FOR[f"tensorkiln::{name}.default"] = real
+    return getattr(torch.ops.tensorkiln, name).default
+
+
+def _recurrent_results(
+    steps: torch.Tensor, state: Any, weights: Sequence[torch.Tensor], *options: Any
+) -> tuple[torch.Tensor, ...]:
+    states = [state] if isinstance(state, torch.Tensor) else state
+    *_, bidirectional, batch_first = options
+    shape = [steps.shape[1], steps.shape[0]] if batch_first else list(steps.shape[:2])
+    outputs = steps.new_empty(*shape, states[0].shape[2] * (2 if bidirectional else 1))
+    outputs = outputs.transpose(0, 1) if batch_first else outputs
+    return outputs, *(each.new_empty(each.shape) for each in states)
+
+
+def _kept_boxes(boxes: torch.Tensor, *rest: Any) -> torch.Tensor:
+    return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
+
+
+_RECURRENT = {
+    name: _define(
+        str(getattr(torch.ops.aten, name).input._schema).replace(f"aten::{name}.input", name),
+        _recurrent_results,
+        f"aten::{name}.input",
+    )
+    for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+}
+_NMS = _define(
+    "nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor",
+    _kept_boxes,
+    "torchvision::nms.default",
+)
+_define(
+    "batched_nms(Tensor dets, Tensor scores, Tensor groups, float iou_threshold) -> Tensor",
+    _kept_boxes,
+)
+
+#: For programs that were exported without us.
+DECOMPOSITIONS = {getattr(torch.ops.aten, name).input: op for name, op in _RECURRENT.items()}
+
+
+def needs_retracing(target: object) -> bool:
+    """Whether such a program may have wrong types for the operator's results."""
+    return target in DECOMPOSITIONS or "unique" in getattr(target, "__name__", "")
+
+
+def stand_in_for(function: Callable[..., Any], args: Sequence[Any]) -> Callable[..., Any]:
+    name = getattr(function, "__name__", "")
+    # The form for packed sequences has their lengths where this one has its state.
+    if name in _RECURRENT and function is getattr(torch, name) and isinstance(args[3], bool):
+        function = _RECURRENT[name]
+    if getattr(function, "_qualified_op_name", "") == "torchvision::nms":
+        function = _NMS
+    return function
+
+
+def _batched_nms(boxes: Any, scores: Any, idxs: Any, iou_threshold: float) -> Any:
+    """Runs with torchvision's globals, and on other threads too."""
+    if torch.fx.experimental.proxy_tensor.get_proxy_mode() is None:
+        return globals()["_batched_nms_vanilla"](boxes, scores, idxs, iou_threshold)
+    return torch.ops.tensorkiln.batched_nms(boxes, scores, idxs, iou_threshold)
+
+
+@contextlib.contextmanager
+def true_results() -> Iterator[None]:
+    """For as long as PyTorch traces."""
+    rules: Any = fake_impls
+    unique = rules._unique
+
+    def counts_in_int64(*args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
+        values, *rest = unique(*args, **kwargs)
+        return values, *(each.new_empty(each.shape, dtype=torch.int64) for each in rest)
+
+    with contextlib.ExitStack() as stack:
+
+        def replace(owner: object, name: str, value: object) -> None:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+
+        replace(rules, "_unique", counts_in_int64)
+        # Users import this function by name, so only its code can be replaced.
+        if boxes := sys.modules.get("torchvision.ops.boxes"):
+            replace(boxes.batched_nms, "__code__", _batched_nms.__code__)
+        yield
