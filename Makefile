@@ -6,12 +6,15 @@ JOBS ?= $(shell nproc)
 PYTHON := $(VENV)/bin/python
 
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libfmt-dev nlohmann-json3-dev \
-  libxxhash-dev libhwy-dev libdnnl-dev libcli11-dev libminizip-dev zlib1g-dev libgtest-dev
-LINT_PACKAGES := clang-format clang-tidy
+  libxxhash-dev libhwy-dev libdnnl-dev libcli11-dev libminizip-dev zlib1g-dev libgtest-dev \
+  libprotobuf-dev protobuf-compiler
+# The newer clang-tidy is much faster, where there is one.
+LINT_PACKAGES = clang-format $(shell apt-cache show clang-tidy-22 >/dev/null 2>&1 \
+  && echo clang-tidy-22 || echo clang-tidy)
 CXX_FILES = $(shell find include src python/binding tests/cpp examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh')
 
-.PHONY: demo test test-opinfo lint format bench-gpu bench-cpu build packages clean
+.PHONY: demo test test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-cpu bench-shapes build packages clean
 
 demo: TARGETS = _native
 demo: build
@@ -24,6 +27,40 @@ test: build
 test-opinfo: TARGETS = _native
 test-opinfo: build
 	$(PYTHON) tests/python/opinfo.py --jobs $(JOBS) $(ARGS)
+
+test-torch-versions: TARGETS = _native
+test-torch-versions: build
+	$(PYTHON) scripts/torch_versions.py --jobs $(JOBS) --environments $(BUILD)/torch-versions $(ARGS)
+
+# BACKENDS are those of tests/python/backends.py. With TRAINED=no, nothing is downloaded.
+BACKENDS ?= cpu
+TRAINED ?= yes
+test-models draw-models: TARGETS = _native
+test-models: build
+ifeq ($(TRAINED),yes)
+	@scripts/install-packages pocketsphinx-testdata
+endif
+	$(PYTHON) -m pytest -q -n $(JOBS) -k "$(subst $() , or ,$(strip $(BACKENDS)))" $(ARGS) \
+	  tests/python/sweep_models.py $(if $(filter yes,$(TRAINED)),tests/python/sweep_trained_models.py)
+
+draw-models: build
+	$(PYTHON) tests/python/draw_models.py --backends $(BACKENDS) --jobs $(JOBS) $(ARGS)
+
+# MXNet needs an old NumPy, and so an environment of its own.
+MXNET := $(BUILD)/mxnet
+.PHONY: test-mxnet record-mxnet
+test-mxnet: TARGETS = _native
+test-mxnet: build $(MXNET)/installed
+	PYTHONPATH=python $(MXNET)/bin/python -m pytest -q --disable-warnings tests/mxnet $(ARGS)
+
+record-mxnet: $(MXNET)/installed
+	$(MXNET)/bin/python tests/mxnet/record.py
+
+$(MXNET)/installed: tests/mxnet/requirements.txt
+	test -x $(MXNET)/bin/python || python3 -m venv $(MXNET)
+	$(MXNET)/bin/python -m pip install --quiet -r $<
+	$(MXNET)/bin/python -m pip install --quiet --no-deps gluoncv==0.10.5.post0
+	touch $@
 
 lint: build
 	@scripts/install-packages $(LINT_PACKAGES)
@@ -38,9 +75,9 @@ format: $(VENV)/installed
 	@clang-format -i $(CXX_FILES)
 	$(PYTHON) -m ruff format
 
-bench-gpu bench-cpu: TARGETS = _native
-bench-gpu bench-cpu: bench-%: build
-	$(PYTHON) benchmarks/$*.py
+bench-gpu bench-cpu bench-shapes: TARGETS = _native
+bench-gpu bench-cpu bench-shapes: bench-%: build
+	$(PYTHON) benchmarks/$*.py $(ARGS)
 
 # The lock lets several commands share the build folder.
 build: $(BUILD)/build.ninja
