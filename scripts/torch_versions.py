@@ -18,9 +18,9 @@ ROOT = Path(__file__).resolve().parent.parent
 VERSIONS = ("oldest", "2.11", "newest")
 # These build or lint, or belong to one PyTorch version.
 _NOT_SHARED = re.compile(r"(torch|torchvision|nanobind|mypy|ruff)\W|nvidia-")
-_WITHOUT_PYTORCH = ("test_onnx*", "test_mxnet*", "test_cli*")
+_NOT_ABOUT_PYTORCH = ("test_onnx*", "test_mxnet*", "test_cli*", "test_cuda*")
 _SELECTION = [
-    *(f"--ignore-glob=*/{pattern}" for pattern in _WITHOUT_PYTORCH),
+    *(f"--ignore-glob=*/{pattern}" for pattern in _NOT_ABOUT_PYTORCH),
     *("-k", "not plan-fp and not cuda-fp"),
 ]
 
@@ -43,7 +43,7 @@ def python_with(version: str, environments: Path) -> Path:
         venv.create(folder, with_pip=True)
     lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
     shared = [line for line in lines if line[:1].isalpha() and not _NOT_SHARED.match(line)]
-    install = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--upgrade"]
+    install = [python, "-m", "pip", "install", "--quiet", "--upgrade"]
     subprocess.run([*install, requirement_for(version), "torchvision", *shared], check=True)
     return python
 

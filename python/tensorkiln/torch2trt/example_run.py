@@ -29,7 +29,7 @@ def tensors_in(value: object) -> list[Any]:
 
 
 def memory_of(tensor: torch.Tensor) -> StorageWeakRef:
-    return StorageWeakRef(tensor.untyped_storage())
+    return StorageWeakRef(tensor.untyped_storage())  # type: ignore[no-untyped-call]
 
 
 class ExampleRun(TorchFunctionMode):

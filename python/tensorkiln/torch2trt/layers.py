@@ -30,6 +30,9 @@ _RENAMED = {name: f"{name}_nd" for name in ("stride", "padding", "dilation", "wi
 # The other settings that `set_input` replaces take a shape tensor.
 _TENSOR_SLOTS = ("kernel", "bias", "fill")
 
+#: The greater of two sizes, which export keeps symbolic.
+larger: Function = torch.sym_max
+
 
 def choose(table: Mapping[str, Any], member: Any) -> Any:
     """Goes by an enumerator's name, so that TensorRT's own serve as well."""
@@ -98,7 +101,7 @@ class Run:
         if isinstance(setting, ITensor):
             return self.tensor(setting)
         if isinstance(setting, _ShapeInput):
-            return [torch.sym_int(size) for size in self.sizes(setting.tensor)]
+            return list(map(torch.sym_int, self.sizes(setting.tensor)))
         if isinstance(setting, int) and hasattr(setting, "_trt"):
             return self.sizes(setting._trt)[0]
         return list(map(self._resolved, setting)) if isinstance(setting, tuple) else setting

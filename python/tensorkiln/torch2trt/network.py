@@ -349,7 +349,7 @@ def _multiply(layer: Any, *operands: torch.Tensor) -> torch.Tensor:
 def _shuffle(layer: Any, x: torch.Tensor) -> torch.Tensor:
     def permuted(x: torch.Tensor, order: Sizes | None) -> torch.Tensor:
         # TensorRT's own Permutation always has eight entries.
-        return x if order is None else x.permute(order[: x.ndim])
+        return x if order is None else x.permute(*order[: x.ndim])
 
     x = permuted(x, layer.first_transpose)
     if layer.reshape_dims is not None:

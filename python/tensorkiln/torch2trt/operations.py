@@ -89,6 +89,6 @@ SIZE_ELEMENTWISE: dict[str, Function] = {
 SIZE_UNARY: dict[str, Function] = {
     "NEG": operator.neg,
     "ABS": abs,
-    "FLOOR": lambda size: torch.sym_float(math.floor(size)),
-    "CEIL": lambda size: torch.sym_float(math.ceil(size)),
+    "FLOOR": lambda size: math.floor(size) * 1.0,
+    "CEIL": lambda size: math.ceil(size) * 1.0,
 }

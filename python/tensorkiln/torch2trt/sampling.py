@@ -9,11 +9,11 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln.torch2trt import trt
-from tensorkiln.torch2trt.layers import Function, choose
+from tensorkiln.torch2trt.layers import Function, choose, larger
 
 
 def _reflect(places: torch.Tensor, size: int) -> torch.Tensor:
-    period = torch.sym_max(2 * size - 2, 1)
+    period: int = larger(2 * size - 2, 1)
     return (size - 1) - ((size - 1) - places % period).abs()
 
 
@@ -49,7 +49,7 @@ def take_slice(layer: Any, x: torch.Tensor) -> torch.Tensor:
 
 
 def _within_bounds(x: torch.Tensor, axis: int, start: int, count: int, step: int) -> torch.Tensor:
-    span = torch.sym_max((count - 1) * abs(step) + 1, 0) if step not in (1, -1) else count
+    span = larger((count - 1) * abs(step) + 1, 0) if step not in (1, -1) else count
     first = start - span + 1 if step < 0 else start
     if first < 0 or first + span > x.shape[axis]:
         raise InputError(
@@ -71,7 +71,7 @@ def slice_sizes(layer: Any, sizes: list[Any]) -> list[Any]:
 
 # Each takes the old size and the new, and gives (a, b, c): place `i` is read at `(a * i + b) / c`.
 _MAPPINGS: dict[str, Function] = {
-    "ALIGN_CORNERS": lambda old, new: (old - 1, 0, torch.sym_max(new - 1, 1)),
+    "ALIGN_CORNERS": lambda old, new: (old - 1, 0, larger(new - 1, 1)),
     "ASYMMETRIC": lambda old, new: (old, 0, new),
     "HALF_PIXEL": lambda old, new: (2 * old, old - new, 2 * new),
 }

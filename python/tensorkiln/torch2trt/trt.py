@@ -32,7 +32,8 @@ class _Enum(enum.IntEnum):
 
 def _enum(name: str, members: str, **later: int) -> Any:
     numbers = {member: number for number, member in enumerate(members.split())}
-    return _Enum(name, numbers | later, module=__name__)  # type: ignore[call-overload]
+    make: Any = _Enum
+    return make(name, numbers | later, module=__name__)
 
 
 class _Scoped:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from tensorkiln.torch2trt import trt
-from tensorkiln.torch2trt.layers import choose
+from tensorkiln.torch2trt.layers import choose, larger
 
 _Pairs = list[tuple[Any, Any]]
 
@@ -98,7 +98,7 @@ def _padding(layer: Any, x: torch.Tensor, extents: Sequence[int]) -> _Pairs:
     if not _is_same(layer):
         return _explicit(layer)
     axes = zip(x.shape[-len(extents) :], extents, layer.stride_nd, strict=True)
-    return _split(layer, [torch.sym_max(e - 1 - (size - 1) % step, 0) for size, e, step in axes])
+    return _split(layer, [larger(e - 1 - (size - 1) % step, 0) for size, e, step in axes])
 
 
 def _split(layer: Any, totals: Sequence[Any]) -> _Pairs:
