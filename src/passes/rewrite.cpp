@@ -57,7 +57,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
 
 Graph rewrite_computation(const Graph& graph, const Rule& rule) {
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
-    return graph.is_constant(node) ? std::nullopt : rule(rewriter, node);
+    return graph.is_constant(node) || node.op.is_barrier() ? std::nullopt : rule(rewriter, node);
   });
 }
 

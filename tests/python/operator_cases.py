@@ -395,6 +395,7 @@ row("ones ones_like new_ones", lambda x: (x + torch.ones(3), torch.ones_like(x, 
 row("zeros zeros_like new_zeros", lambda x: (x + torch.zeros(4, 1, 1), torch.zeros_like(x), x.new_zeros(2, 0)), f(2, 3))
 row("empty empty_like new_empty", lambda x: (torch.empty(2, 3).copy_(x), torch.empty_like(x).fill_(2), x.new_empty(3).copy_(x[0])), f(2, 3))
 row("empty_strided new_empty_strided empty_permuted", lambda x: (torch.empty_strided((2, 3), (1, 2)).copy_(x), x.new_empty_strided((3,), (1,)).fill_(2), torch.empty_permuted((2, 3), (1, 0)).copy_(x)), f(2, 3))
+row("tril_indices triu_indices view_copy.default permute_copy", lambda x: (x[tuple(torch.tril_indices(3, 4, -1))], torch.triu_indices(5, 3, -1, dtype=torch.int32), torch.view_copy(x, (2, 6)), torch.permute_copy(x, (1, 0))), f(3, 4))
 row("linspace", lambda x: (x + torch.linspace(-1, 2, 3), torch.linspace(4.3, 1, 50, dtype=torch.int64), torch.linspace(2, 5, 1), torch.linspace(x[0], 7, 6)), f(3))
 row("arange", lambda x: (x + torch.arange(3), torch.arange(2, 11, 4), torch.arange(1, 0, -0.3)), f(3))
 
@@ -418,4 +419,15 @@ row(ATTENTION, lambda q, k, m: attend()(q, k, k, torch.zeros(9).masked_fill(m, -
 row(ATTENTION, attend(is_causal=True, enable_gqa=True), f(1, 4, 19, 16), f(1, 2, 33, 16), f(1, 2, 33, 16), name="causal-grouped")
 row(ATTENTION, attend(), f(2, 2, 3, 5, 7), f(2, 1, 3, 6, 7), f(2, 1, 3, 6, 10), name="odd")
 row("layer_norm softmax.int", lambda x, w: (F.layer_norm(x, (4100,), w, w), x.softmax(1), x[:, 1:770].log_softmax(1)), f(5, 4100), f(4100), name="wide")
+
+# Sizes that depend on data, and recurrent layers. Both also have test files of their own.
+row("nonzero.default masked_select.default", lambda x, m: (m.nonzero(), x.masked_select(m)), f(4, 5), b(4, 5))
+row("_unique2 unique_dim unique_consecutive", lambda n: (n.unique(), n.unique(dim=1), n.unique_consecutive(dim=0)), i(9, 3, low=0, high=2))
+row("repeat_interleave.Tensor bincount", lambda n, x: (torch.repeat_interleave(n), n.bincount(x)), i(6, low=0), f(6))
+row("_local_scalar_dense", lambda x: x * x[0].item(), f(5))
+row("torchvision::nms tensorkiln::batched_nms", lambda r, s, n: (torchvision.ops.nms(r[:, 1:], s, 0.2), torchvision.ops.batched_nms(r[:, 1:], s, n, 0.2)), lambda: regions()[:6], distinct(6), i(6, low=0, high=2))
+layer("lstm.input", lambda: nn.LSTM(3, 4), f(2, 5, 3))
+layer("gru.input", lambda: nn.GRU(3, 4), f(2, 5, 3))
+layer("rnn_tanh.input", lambda: nn.RNN(3, 4), f(2, 5, 3))
+layer("rnn_relu.input", lambda: nn.RNN(3, 4, nonlinearity="relu"), f(2, 5, 3))
 # fmt: on

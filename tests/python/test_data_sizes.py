@@ -136,3 +136,15 @@ def test_into_the_callers_buffer_after_loading(device, tmp_path):
     assert chosen.data_ptr() == room.data_ptr()
     with pytest.raises(tk.InputError, match="room for the result's shape"):
         engine.run({"inputs.0": x.to(device).abs() + 1}, out={"output.0": room[:2]})
+
+
+def test_a_size_that_the_model_fixes_is_checked():
+    def model(x):
+        chosen = x[x > 0]
+        torch._check(chosen.shape[0] == 2)
+        return chosen * 2
+
+    engine = tk.compile(model, (torch.tensor([1.0, -1, 2]),), fallback=False)
+    assert_close(engine(torch.tensor([0.0, 3, 4])), torch.tensor([6.0, 8]))
+    with pytest.raises(tk.InputError, match="depends on data"):
+        engine(torch.ones(3))

@@ -15,14 +15,19 @@ from tensorkiln._torch.conversion import Conversion
 def converted(monkeypatch):
     """The keys that converters were asked for, with and without their overloads."""
     keys = set()
-    convert = Conversion._convert
+    convert, as_number = Conversion._convert, Conversion.as_number
 
     def spy(self, node, key):
         name = key.removeprefix("aten::")
         keys.update([name, name.partition(".")[0]])
         return convert(self, node, key)
 
+    def spy_on_numbers(*args):
+        keys.add("_local_scalar_dense")
+        return as_number(*args)
+
     monkeypatch.setattr(Conversion, "_convert", spy)
+    monkeypatch.setattr(Conversion, "as_number", spy_on_numbers)
     return keys
 
 
@@ -34,7 +39,7 @@ def test_operator(case, backend, converted):
 
 
 def test_every_converter_has_a_row():
-    covered = {f"aten::{key}" for case in CASES for key in case.covers}
+    covered = {key if "::" in key else f"aten::{key}" for case in CASES for key in case.covers}
     assert set(_native.converter_keys()) == covered
 
 
@@ -56,13 +61,13 @@ def spelled_in_gathers(x, boxes):
     )
 
 
-def test_spelled_operators_take_any_size(fp32_backend):
+def test_spelled_operators_take_any_size(fp32_device):
     shapes = {0: (2, 3, (6, 40), (6, 40)), 1: ((2, 9), 5)}
     examples = torch.randn(2, 3, 8, 11), regions()[:4]
-    engine = fp32_backend.compile(spelled_in_gathers, examples, shapes=shapes, fallback=False)
+    engine = fp32_device.compile(spelled_in_gathers, examples, shapes=shapes, fallback=False)
     for height, width, boxes in ((6, 33, 9), (17, 6, 2)):
         inputs = torch.randn(2, 3, height, width), regions()[:boxes]
-        fp32_backend.compare(engine, spelled_in_gathers, inputs)
+        fp32_device.compare(engine, spelled_in_gathers, inputs)
 
 
 def test_the_rarer_functions_compile_for_a_gpu():

@@ -25,9 +25,7 @@ def _largest_mask(indices: list[torch.Tensor | None]) -> Any:
 
 # The operators whose converters find such a size, and the most that it can be, if that is known.
 _LIMITS: dict[str, Callable[[dict[str, Any]], Any]] = {
-    **dict.fromkeys(
-        ["aten::nonzero", "aten::_unique", "aten::_unique2"], lambda x: _elements(x["self"])
-    ),
+    **dict.fromkeys(["aten::nonzero", "aten::_unique2"], lambda x: _elements(x["self"])),
     **dict.fromkeys(
         ["aten::unique_dim", "aten::unique_consecutive"],
         lambda x: _elements(x["self"]) if x["dim"] is None else x["self"].shape[x["dim"]],

@@ -92,7 +92,7 @@ Value item(Builder& b, Call& call) {
 const AtLoad kConverters([] {
   define({"nonzero.default"}, nonzero);
   define({"masked_select.default"}, masked_select);
-  define({"_unique", "_unique2", "unique_dim"}, unique(UniqueOrder::sorted));
+  define({"_unique2", "unique_dim"}, unique(UniqueOrder::sorted));
   define({"unique_consecutive"}, unique(UniqueOrder::consecutive));
   define({"repeat_interleave.Tensor"}, repeat_places);
   define({"bincount"}, bincount);
