@@ -28,6 +28,12 @@ test-opinfo: TARGETS = _native
 test-opinfo: build
 	$(PYTHON) tests/python/opinfo.py --jobs $(JOBS) $(ARGS)
 
+.PHONY: test-onnx
+test-onnx: TARGETS = _native
+test-onnx: build
+	$(PYTHON) -m pytest -q -n $(JOBS) tests/python/sweep_onnx.py $(ARGS)
+	$(PYTHON) tests/python/onnx_suite.py --backend nvrtc
+
 test-torch-versions: TARGETS = _native
 test-torch-versions: build
 	$(PYTHON) scripts/torch_versions.py --jobs $(JOBS) --environments $(BUILD)/torch-versions $(ARGS)
@@ -61,6 +67,11 @@ $(MXNET)/installed: tests/mxnet/requirements.txt
 	$(MXNET)/bin/python -m pip install --quiet -r $<
 	$(MXNET)/bin/python -m pip install --quiet --no-deps gluoncv==0.10.5.post0
 	touch $@
+
+.PHONY: operator-table
+operator-table: TARGETS = _native
+operator-table: build
+	$(PYTHON) scripts/operator_table.py
 
 lint: build
 	@scripts/install-packages $(LINT_PACKAGES)

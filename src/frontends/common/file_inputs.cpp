@@ -19,7 +19,7 @@ std::size_t position_of(const InputKey& key, const std::vector<std::string>& nam
   }
   TK_REQUIRE(InputError, position >= 0 && position < std::ssize(names),
              "{} must name one of the inputs '{}'; got {}", setting, fmt::join(names, "', '"),
-             name != nullptr ? "'" + *name + "'" : fmt::format("position {}", position));
+             name != nullptr ? fmt::format("'{}'", *name) : fmt::format("position {}", position));
   return position;
 }
 
@@ -167,7 +167,7 @@ class Declaration {
     } else {
       TK_REQUIRE(InputError, axis.example,
                  "the file does not state the size of {}{}; give an example, or a shape such as {}",
-                 axis.label, axis.file.name.empty() ? "" : " (" + axis.file.name + ")",
+                 axis.label, axis.file.name.empty() ? "" : fmt::format(" ({})", axis.file.name),
                  suggestion(axis.input));
       axis.size = *axis.example;
     }

@@ -49,13 +49,12 @@ auto along_axis(Normalization kind, double sign = 1) {
 }
 
 const AtLoad kConverters([] {
-  define({"softmax", "_npx_softmax"}, along_axis(Normalization::softmax));
+  define({"softmax"}, along_axis(Normalization::softmax));
   define({"softmin"}, along_axis(Normalization::softmax, -1));
-  define({"log_softmax", "_npx_log_softmax"}, along_axis(Normalization::log_softmax));
+  define({"log_softmax"}, along_axis(Normalization::log_softmax));
   define({"SoftmaxActivation"}, [](Builder& b, Call& call) {
-    const Value x = call.input(0);
-    return call.choice("mode", {"instance", "channel"}) == "channel" ? softmax(b, x, 1)
-                                                                     : softmax_after_batch(b, x);
+    const bool over_channels = call.choice("mode", {"instance", "channel"}) == "channel";
+    return softmax(b, call.input(0), over_channels ? 1 : -1);
   });
   define({"SoftmaxOutput", "Softmax"}, softmax_output);
   define({"LinearRegressionOutput", "MAERegressionOutput"}, [](Builder& /*b*/, Call& call) {

@@ -1,3 +1,4 @@
+#include "frontends/common/indexing.h"
 #include "frontends/common/sampling.h"
 #include "frontends/common/transposed_conv.h"
 #include "frontends/mxnet/arithmetic.h"
@@ -101,6 +102,34 @@ Value deconvolve(Builder& b, Call& call) {
   return order.leave(add_bias(b, call, transposed_conv(b, x, weight, conv, extra), 2, true));
 }
 
+/// The first, unmodulated form has a border of its own: a tap before the first element or a whole
+/// step past the last reads nothing, and one in between reads the last. Gives offsets and a mask.
+std::pair<Value, Value> confine_taps(Builder& b, Value x, Value offsets,
+                                     const ops::Window& window) {
+  expect_rank(b, x, 4);
+  const Shape shape = b.shape(offsets);
+  const Dim taps = floor_div(shape[1], 2);
+  const Dim groups = floor_div(taps, product(window.size));
+  const Value pairs =
+      b.reshape(offsets, {shape[0], groups, window.size[0], window.size[1], 2, shape[2], shape[3]});
+  Values moves;
+  Value inside = b.scalar(1, DType::boolean);
+  for (const int i : {0, 1}) {
+    const Value tap = along(b, counting(b, window.size[i], 0, window.dilation[i]), 2 + i, 7);
+    const Value start =
+        along(b, counting(b, shape[2 + i], -window.pad_before[i], window.stride[i]), 5 + i, 7);
+    const Value base = b.cast(b.add(tap, start), b.dtype(x));
+    const Value size = b.cast(size_value(b, b.size(x, 2 + i)), b.dtype(x));
+    const Value move = b.slice(pairs, 4, i, 1);
+    const Value place = b.add(base, move);
+    inside = b.apply(Fn::bit_and, {inside, b.apply(Fn::less_equal, {0.0, place})});
+    inside = b.apply(Fn::bit_and, {inside, b.less(place, size)});
+    moves.push_back(b.min(move, b.sub(b.sub(size, 1.0), base)));
+  }
+  return {b.reshape(b.concat(moves, 4), shape),
+          b.reshape(b.cast(inside, b.dtype(x)), {shape[0], taps, shape[2], shape[3]})};
+}
+
 auto deform(bool has_mask) {
   return [has_mask](Builder& b, Call& call) {
     call.ignore({"im2col_step"});
@@ -113,9 +142,9 @@ auto deform(bool has_mask) {
     Shape shape = conv.window.slide(b.shape(x));
     shape[1] = product(to_shape(conv.window.size)) * call.integer("num_deformable_group", 1) * 2;
     expect_shape(b, offsets, "offset", shape);
-    const MaybeValue mask = has_mask ? MaybeValue(call.operand(2)) : std::nullopt;
-    return add_bias(b, call, deform_conv(b, x, weight, offsets, mask, conv), weight_input + 1,
-                    false);
+    const auto [moves, mask] =
+        has_mask ? std::pair(offsets, call.operand(2)) : confine_taps(b, x, offsets, conv.window);
+    return add_bias(b, call, deform_conv(b, x, weight, moves, mask, conv), weight_input + 1, false);
   };
 }
 
@@ -130,26 +159,15 @@ double lowest_of(DType dtype) {
 Value add_empty_windows(Builder& b, Value pooled, const ops::Pool& pool, const Shape& input,
                         double lowest) {
   const ops::Window& window = pool.window;
-  // A mean of nothing is 0, or NaN if the window starts just where the elements that count end.
-  for (const bool divides_by_zero : {false, true}) {
-    for (int i = 0; i < window.rank(); ++i) {
-      const std::int64_t pad = window.pad_before[i];
-      if (window.stride[i] + pad <= window.size[i]) continue;
-      const Dim last = ceil_div(input[i + 2] + 2 * pad - window.size[i], window.stride[i]);
-      const Dim missing = last + 1 - b.size(pooled, i + 2);
-      if (missing == 0) continue;
-      const Dim beyond = last * window.stride[i] - pad - input[i + 2];
-      const bool is_nan = (pool.kind == Pooling::mean && (beyond == 0 || !beyond.is_static())) ||
-                          (pool.kind == Pooling::padded_mean && beyond == pad);
-      if (is_nan != divides_by_zero) continue;
-      ops::Pad extension{Shape(input.size(), 0), Shape(input.size(), 0), 0};
-      extension.after[i + 2] = missing;
-      if (pool.kind == Pooling::max) extension.fill = lowest;
-      if (is_nan) extension.fill = std::numeric_limits<double>::quiet_NaN();
-      pooled = b.emit(extension, {pooled});
-    }
+  const Shape none(input.size(), 0);
+  ops::Pad extension{none, none, pool.kind == Pooling::max ? lowest : 0};
+  for (int i = 0; i < window.rank(); ++i) {
+    const std::int64_t pad = window.pad_before[i];
+    if (window.stride[i] + pad <= window.size[i]) continue;
+    const Dim count = ceil_div(input[i + 2] + 2 * pad - window.size[i], window.stride[i]) + 1;
+    extension.after[i + 2] = count - b.size(pooled, i + 2);
   }
-  return pooled;
+  return extension.after == none ? pooled : b.emit(extension, {pooled});
 }
 
 Value pool_windows(Builder& b, Call& call, Value x, Pooling kind) {
