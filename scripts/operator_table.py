@@ -14,7 +14,7 @@ INTRODUCTION = """\
 These have a built-in converter. Operators that PyTorch decomposes into them work too, and
 [you can add your own](converters.md). Brackets give the versions or the target that one is for.
 
-`scripts/operator_table.py` writes this page from the registry.
+`make operator-table` writes this page from the registry.
 """
 
 

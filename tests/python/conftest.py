@@ -48,6 +48,12 @@ def fp32_backend(request) -> Backend:
     return request.param
 
 
+@pytest.fixture(params=_parameters([BACKENDS[0], BACKENDS[3]]))
+def fp32_device(request) -> Backend:
+    """For what is slow to capture: no CUDA plan on the CPU."""
+    return request.param
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request) -> str:
     """The devices that engines really run on."""

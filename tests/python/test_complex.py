@@ -15,14 +15,14 @@ def check(backend, model, *shapes):
     return backend.check(model, lambda: tuple(map(torch.randn, shapes)), fallback=False)
 
 
-def test_arithmetic(fp32_backend):
+def test_arithmetic(fp32_device):
     def model(x, y):
         z, w = torch.view_as_complex(x), torch.polar(y.abs() + 1, y)
         products = z * w, z * y, z * (2 - 1j), y * 1j, z**3, z @ z.mH, z / w, z / 2j, 3 / w
         sums = z + w, y - z, z + 1j, z.sum(0), z.mean(), torch.where(y > 0, z, y)
         return real(*products, *sums, z.exp(), w.log()), z.abs(), z.angle(), z.conj().real
 
-    check(fp32_backend, model, (3, 4, 2), (4,))
+    check(fp32_device, model, (3, 4, 2), (4,))
 
 
 def test_movement():
@@ -46,7 +46,7 @@ def test_spectral_convolution(backend):
     check(backend, Net(body, weight=weight), (2, 4, 12, 10))
 
 
-def test_rotary_embedding_at_any_length(fp32_backend):
+def test_rotary_embedding_at_any_length(fp32_device):
     def body(net, x):
         pairs = torch.view_as_complex(x.reshape(*x.shape[:-1], -1, 2))
         return torch.view_as_real(pairs * net.turns[: x.shape[1]]).flatten(2)
@@ -54,20 +54,20 @@ def test_rotary_embedding_at_any_length(fp32_backend):
     model = Net(body)
     model.register_buffer("turns", torch.polar(torch.ones(40, 4), torch.randn(40, 4)))
     shapes = {0: (2, (2, 40), 8)}
-    engine = fp32_backend.compile(model, torch.randn(2, 5, 8), shapes=shapes, fallback=False)
+    engine = fp32_device.compile(model, torch.randn(2, 5, 8), shapes=shapes, fallback=False)
     for length in (2, 17, 40):
-        fp32_backend.compare(engine, model, (torch.randn(2, length, 8),))
+        fp32_device.compare(engine, model, (torch.randn(2, length, 8),))
 
 
-def test_spectrogram(fp32_backend):
+def test_spectrogram(fp32_device):
     def model(sound):
         frames = torch.stft(sound, 400, 160, window=torch.hann_window(400), return_complex=True)
         return frames[..., :-1].abs() ** 2
 
     shapes = {0: (2, (1600, 16000))}
-    engine = fp32_backend.compile(model, torch.randn(2, 4000), shapes=shapes, fallback=False)
+    engine = fp32_device.compile(model, torch.randn(2, 4000), shapes=shapes, fallback=False)
     for length in (1600, 9001):
-        fp32_backend.compare(engine, model, (torch.randn(2, length),))
+        fp32_device.compare(engine, model, (torch.randn(2, length),))
 
 
 def transforms(x):
@@ -76,8 +76,8 @@ def transforms(x):
 
 
 @pytest.mark.parametrize("length", [4096, 1031, 2 * 1031], ids=["power", "prime", "twice-prime"])
-def test_long_transforms(length, fp32_backend):
-    check(fp32_backend, transforms, (2, length))
+def test_long_transforms(length, fp32_device):
+    check(fp32_device, transforms, (2, length))
 
 
 def test_a_long_transform_needs_no_square_matrix(tmp_path):

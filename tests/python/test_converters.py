@@ -313,7 +313,7 @@ def test_the_command_lists_the_same_operators():
 
 def test_the_docs_list_the_same_operators():
     script = runpy.run_path(str(ROOT / "scripts/operator_table.py"))
-    assert script["PAGE"].read_text() == script["page"](), "run scripts/operator_table.py"
+    assert script["PAGE"].read_text() == script["page"](), "run make operator-table"
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])

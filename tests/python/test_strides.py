@@ -13,14 +13,14 @@ def diagonals(x):
     return (x + 1).as_strided((2, 3), (1, 5))
 
 
-def test_an_intermediate_is_read_in_pytorchs_layout(fp32_backend):
+def test_an_intermediate_is_read_in_pytorchs_layout(fp32_device):
     def model(x):
         last = x.contiguous(memory_format=torch.channels_last)
         return last.as_strided((4, 5), (7, 2), 3), x.permute(3, 1, 0, 2).exp().as_strided(
             (9,), (5,)
         )
 
-    fp32_backend.check(model, lambda: (torch.randn(2, 3, 4, 5),))
+    fp32_device.check(model, lambda: (torch.randn(2, 3, 4, 5),))
 
 
 def test_a_write_through_it_reaches_the_base():

@@ -50,6 +50,26 @@ Value linspace(Builder& b, Call& call) {
   return b.cast(b.select(early, from_start, b.sub(end, b.mul(step, b.sub(gaps, places)))), dtype);
 }
 
+auto triangle_places(bool lower) {
+  return [lower](Builder& b, Call& call) {
+    ignore_placement(call);
+    const std::int64_t rows = call.integer("row");
+    const std::int64_t columns = call.integer("col");
+    const std::int64_t offset = call.integer("offset");
+    const Tensor places = Tensor::empty(DType::int64, static_sizes(call.result().shape));
+    auto* next = places.as<std::int64_t>();
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::int64_t first = lower ? 0 : std::max<std::int64_t>(row + offset, 0);
+      const std::int64_t end = lower ? std::min(row + offset + 1, columns) : columns;
+      for (std::int64_t column = first; column < end; ++column, ++next) {
+        next[0] = row;
+        next[places.sizes[1]] = column;
+      }
+    }
+    return b.cast(b.constant(places), call.result().dtype);
+  };
+}
+
 const AtLoad kConverters([] {
   define({"full", "full_like", "new_full"}, filled_from("fill_value"));
   define({"fill"}, filled_from("value"));
@@ -62,6 +82,8 @@ const AtLoad kConverters([] {
     call.ignore({"stride", "physical_layout"});
     return filled_with(0)(b, call);
   });
+  define({"tril_indices"}, triangle_places(true));
+  define({"triu_indices"}, triangle_places(false));
   define({"arange"}, arange);
   define({"linspace"}, linspace);
 });

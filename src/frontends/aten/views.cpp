@@ -46,8 +46,8 @@ Values dropout(Builder& b, Call& call) {
 }
 
 const AtLoad kConverters([] {
-  define({"view.default", "reshape", "_unsafe_view", "flatten.using_ints", "unflatten.int",
-          "unsqueeze"},
+  define({"view.default", "view_copy.default", "reshape", "_unsafe_view", "flatten.using_ints",
+          "unflatten.int", "unsqueeze"},
          reshape);
   define({"squeeze"}, squeeze);
   define({"expand"}, [](Builder& b, Call& call) {
@@ -55,7 +55,7 @@ const AtLoad kConverters([] {
     return b.broadcast(call.tensor("self"), call.result().shape);
   });
   define({"repeat"}, repeat);
-  define({"permute"}, [](Builder& b, Call& call) {
+  define({"permute", "permute_copy"}, [](Builder& b, Call& call) {
     return b.transpose(call.tensor("self"), call.integers("dims"));
   });
   define({"transpose.int"}, [](Builder& b, Call& call) {
