@@ -72,6 +72,9 @@ def test_while_loop(backend):
 
 @pytest.mark.parametrize("shapes", [None, {"x": "2..50,3"}])
 def test_scan_and_map(fp32_backend, shapes):
+    if shapes and torch.__version__ < "2.9":
+        pytest.skip("this PyTorch's export fixes the length of a map")
+
     def model(x):
         last, all_ = scan(lambda s, row: ((s + row).tanh(), s * 2), torch.ones(3), x)
         return last, all_, map_rows(lambda row, y: row.flip(0) + y, x, last)
