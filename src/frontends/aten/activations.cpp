@@ -1,4 +1,5 @@
 #include "frontends/aten/call.h"
+#include "frontends/common/formulas.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
@@ -9,28 +10,6 @@ Value hard_tanh(Builder& b, Call& call) {
   const Value x = call.operand("self");
   const Value low = call.operand("min_val");
   return clamp(b, x, low, call.operand("max_val"));
-}
-
-Value leaky_relu(Builder& b, Call& call) {
-  const Value x = call.operand("self");
-  const Value negative = b.mul(x, call.number("negative_slope"));
-  return b.select(b.less(0.0, x), x, negative);
-}
-
-Value elu(Builder& b, Call& call) {
-  const Value x = call.operand("self");
-  const double scale = call.number("scale");
-  const Value curve = b.apply(Fn::expm1, {b.mul(x, call.number("input_scale"))});
-  const Value negative = b.mul(curve, call.number("alpha") * scale);
-  return b.apply(Fn::select, {b.less(0.0, x), b.mul(x, scale), negative});
-}
-
-Value softplus(Builder& b, Call& call) {
-  const Value x = call.operand("self");
-  const double beta = call.number("beta");
-  const Value scaled = b.mul(x, beta);
-  const Value curve = b.div(b.apply(Fn::log1p, {b.apply(Fn::exp, {scaled})}), beta);
-  return b.select(b.less(call.number("threshold"), scaled), x, curve);
 }
 
 auto along_axis(Value (*function)(Builder&, Value, std::int64_t)) {
@@ -48,9 +27,16 @@ const AtLoad kConverters([] {
   define({"relu6"},
          [](Builder& b, Call& call) { return clamp(b, call.operand("self"), 0.0, 6.0); });
   define({"hardtanh"}, hard_tanh);
-  define({"leaky_relu"}, leaky_relu);
-  define({"elu"}, elu);
-  define({"softplus"}, softplus);
+  define({"leaky_relu"}, [](Builder& b, Call& call) {
+    return leaky_relu(b, call.operand("self"), call.number("negative_slope"));
+  });
+  define({"elu"}, [](Builder& b, Call& call) {
+    return elu(b, call.operand("self"), call.number("alpha"), call.number("scale"),
+               call.number("input_scale"));
+  });
+  define({"softplus"}, [](Builder& b, Call& call) {
+    return softplus(b, call.operand("self"), call.number("beta"), call.number("threshold"));
+  });
   define({"hardsigmoid"},
          [](Builder& b, Call& call) { return hard_sigmoid(b, call.operand("self")); });
   define({"hardswish"}, [](Builder& b, Call& call) {

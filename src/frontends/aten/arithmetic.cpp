@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "frontends/aten/call.h"
+#include "frontends/common/formulas.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
@@ -34,27 +35,6 @@ Value divide(Builder& b, Call& call) {
   return is_float(b.dtype(x)) ? b.apply(Fn::trunc, {b.div(x, y)}) : b.div(x, y);
 }
 
-Value whole_power(Builder& b, Value x, std::int64_t exponent) {
-  if (exponent == 0) return b.full(b.shape(x), 1, b.dtype(x));
-  if (exponent == 1) return x;
-  const Value even = whole_power(b, b.mul(x, x), exponent / 2);
-  return exponent % 2 == 0 ? even : b.mul(even, x);
-}
-
-/// By the bits of the exponent. A negative one leaves nothing of any base but 1 and -1.
-Value integer_power(Builder& b, Value x, Value exponent) {
-  const Value vanishes = b.apply(
-      Fn::bit_and, {b.less(exponent, 0.0), logical_not(b, b.equal(b.apply(Fn::abs, {x}), 1.0))});
-  Value result = b.scalar(1, b.dtype(x));
-  for (std::int64_t bit = 0; bit < 8 * bytes_of(b.dtype(x)); ++bit) {
-    const Value shifted = b.apply(Fn::shift_right, {exponent, static_cast<double>(bit)});
-    const Value is_clear = b.equal(b.apply(Fn::bit_and, {shifted, 1.0}), 0.0);
-    result = b.mul(result, b.select(is_clear, 1.0, x));
-    x = b.mul(x, x);
-  }
-  return b.select(vanishes, 0.0, result);
-}
-
 Value power(Builder& b, Call& call) {
   const Value x = call.operand("self");
   const std::optional<double> exponent = call.known_number("exponent");
@@ -62,23 +42,14 @@ Value power(Builder& b, Call& call) {
     return exponent >= 0 ? whole_power(b, x, call.integer("exponent"))
                          : integer_power(b, x, call.operand("exponent"));
   }
-  if (exponent && (*exponent == 2 || *exponent == 3))
-    return whole_power(b, x, std::lround(*exponent));
-  if (exponent == 0.5) return b.apply(Fn::sqrt, {x});
-  if (exponent == -0.5) return b.div(1.0, b.apply(Fn::sqrt, {x}));
-  return b.apply(Fn::pow, {x, call.operand("exponent")});
+  const MaybeValue simple = exponent ? simple_power(b, x, *exponent) : std::nullopt;
+  return simple ? *simple : b.apply(Fn::pow, {x, call.operand("exponent")});
 }
 
 Value clamp_between(Builder& b, Call& call) {
   Value x = call.operand("self");
   if (call.has("min")) x = b.max(x, call.operand("min"));
   return call.has("max") ? b.min(x, call.operand("max")) : x;
-}
-
-Value sign(Builder& b, Call& call) {
-  const Value x = call.operand("self");
-  if (b.dtype(x) == DType::boolean) return x;
-  return b.sub(b.cast(b.less(0.0, x), b.dtype(x)), b.cast(b.less(x, 0.0), b.dtype(x)));
 }
 
 /// Tells the zeros apart by their reciprocals. NaN counts as positive.
@@ -195,7 +166,7 @@ const AtLoad kConverters([] {
   define({"round"}, rounding(Fn::round));
   define({"round.decimals"}, round_to_decimals);
   define({"trunc"}, rounding(Fn::trunc));
-  define({"sign"}, sign);
+  define({"sign"}, [](Builder& b, Call& call) { return sign(b, call.operand("self")); });
   define({"_neg_view"}, unary(Fn::neg));
   define({"angle"}, [](Builder& b, Call& call) {
     const Value x = call.operand("self");

@@ -1,19 +1,11 @@
 #include <cmath>
 
 #include "frontends/aten/call.h"
+#include "frontends/common/formulas.h"
 #include "ops/composite.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
-
-/// Repeats each head of keys or values for the queries' heads that share it.
-Value repeat_heads(Builder& b, Value x, const Dim& heads) {
-  Shape shape = b.shape(x);
-  Shape grouped = shape;
-  grouped.insert(grouped.end() - 2, floor_div(heads, b.size(x, -3)));
-  shape.end()[-3] = heads;
-  return b.reshape(b.broadcast(b.unsqueeze(x, -3), grouped), shape);
-}
 
 /// Broadcasts to the leading axes `batch`, and makes two axes of those.
 Value as_heads(Builder& b, Value x, Shape batch, const Dim& rows, const Dim& columns) {

@@ -13,6 +13,19 @@ Value whole_power(Builder& b, Value x, std::int64_t exponent) {
   return exponent % 2 == 0 ? even : b.mul(even, x);
 }
 
+Value integer_power(Builder& b, Value x, Value exponent) {
+  const Value vanishes = b.apply(
+      Fn::bit_and, {b.less(exponent, 0.0), logical_not(b, b.equal(b.apply(Fn::abs, {x}), 1.0))});
+  Value result = b.scalar(1, b.dtype(x));
+  for (std::int64_t bit = 0; bit < 8 * bytes_of(b.dtype(exponent)); ++bit) {
+    const Value shifted = b.apply(Fn::shift_right, {exponent, static_cast<double>(bit)});
+    const Value is_clear = b.equal(b.apply(Fn::bit_and, {shifted, 1.0}), 0.0);
+    result = b.mul(result, b.select(is_clear, 1.0, x));
+    x = b.mul(x, x);
+  }
+  return b.select(vanishes, 0.0, result);
+}
+
 MaybeValue simple_power(Builder& b, Value x, double exponent) {
   if (exponent == 2 || exponent == 3) return whole_power(b, x, std::lround(exponent));
   if (exponent == 0.5) return b.apply(Fn::sqrt, {x});
@@ -39,15 +52,6 @@ Value softplus(Builder& b, Value x, double beta, double threshold) {
   const Value scaled = b.mul(x, beta);
   const Value curve = b.div(b.apply(Fn::log1p, {b.apply(Fn::exp, {scaled})}), beta);
   return b.select(b.less(threshold, scaled), x, curve);
-}
-
-Value standardize_groups(Builder& b, Value x, const Dim& groups, double epsilon) {
-  Shape grouped = b.shape(x);
-  grouped[1] = floor_div(b.size(x, 1), groups);
-  grouped.insert(grouped.begin() + 1, groups);
-  const Value standard =
-      standardize(b, b.reshape(x, grouped), iota(2, std::ssize(grouped)), epsilon);
-  return b.reshape(standard, b.shape(x));
 }
 
 Value repeat_heads(Builder& b, Value x, const Dim& heads) {

@@ -8,6 +8,8 @@ namespace tensorkiln::frontends {
 
 /// By multiplication. The exponent must not be negative.
 Value whole_power(Builder& b, Value x, std::int64_t exponent);
+/// By the bits of the exponent. A negative one leaves nothing of any base but 1 and -1.
+Value integer_power(Builder& b, Value x, Value exponent);
 /// Of floats, where a product or a root gives it more cheaply than `pow`.
 MaybeValue simple_power(Builder& b, Value x, double exponent);
 /// -1, 0 or 1. It is 0 for NaN.
@@ -19,8 +21,6 @@ Value elu(Builder& b, Value x, double alpha, double scale, double input_scale);
 /// `log(1 + exp(beta * x)) / beta`, which is taken to be `x` once `beta * x` passes the threshold.
 Value softplus(Builder& b, Value x, double beta, double threshold);
 
-/// Standardises each group of the channels of [N, C, ...].
-Value standardize_groups(Builder& b, Value x, const Dim& groups, double epsilon);
 /// Repeats each head of keys or values [..., H, S, D] for the queries' heads that share it.
 Value repeat_heads(Builder& b, Value x, const Dim& heads);
 

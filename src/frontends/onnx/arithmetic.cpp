@@ -35,23 +35,6 @@ Value fold(Call& call, Fn fn) {
   return total;
 }
 
-/// By squaring, since floats would round. A negative power truncates, as a quotient does.
-Value integer_power(Builder& b, Value x, Value exponent) {
-  constexpr int kBits = 6;  // Past 63, only 0, 1 and -1 do not overflow.
-  const Value size = b.apply(Fn::abs, {exponent});
-  const Value steps = b.min(size, b.add(b.apply(Fn::bit_and, {size, 1.0}), 62.0));
-  Value result = b.scalar(1, b.dtype(x));
-  Value square = x;
-  for (int bit = 0; bit < kBits; ++bit) {
-    const Value is_clear =
-        b.equal(b.apply(Fn::bit_and, {steps, static_cast<double>(1 << bit)}), 0.0);
-    result = b.select(is_clear, result, b.mul(result, square));
-    square = b.mul(square, square);
-  }
-  const Value vanishes = b.min(b.less(exponent, 0.0), b.less(1.0, b.apply(Fn::abs, {x})));
-  return b.select(vanishes, 0.0, result);
-}
-
 Value power(Builder& b, Call& call) {
   const Values pair = operand_pair(b, call);
   const Value x = pair[0];

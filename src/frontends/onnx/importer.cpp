@@ -1,6 +1,7 @@
 #include "frontends/onnx/importer.h"
 
 #include "frontends/common/user_converters.h"
+#include "ops/scatter.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
@@ -18,6 +19,20 @@ bool is_weight(const Tensor& data) {
 
 std::string name_of(const StoredNode& node) {
   return !node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0];
+}
+
+/// A gather or a scatter of constants never runs, so a bad index in it must be found now.
+void check_indices(const Node& node, const Graph& graph, Sizes& sizes) {
+  const auto* scatter = node.op.as<ops::Scatter>();
+  const auto* gather = scatter != nullptr ? &scatter->places : node.op.as<ops::Gather>();
+  if (gather == nullptr || !graph.is_constant(node)) return;
+  for (std::size_t i = 0; i < gather->axes.size(); ++i) {
+    const std::int64_t size = graph.type(node.inputs[0]).shape[gather->axes[i]].value();
+    for (const Dim& index : sizes.known(node.inputs[i + 1]).value_or(Shape())) {
+      TK_RULE(ops::place_of(index.value(), size, gather->wraps) >= 0, "{}",
+              ops::describe_bad_index(index.value(), size));
+    }
+  }
 }
 
 Datum datum_of(const StoredAttribute& attribute, std::string_view name) {
@@ -87,6 +102,18 @@ class Importer::Scope final : public Surroundings {
     inner.bind_inputs(inputs);
     inner.is_checked_only = !inputs;
     return importer_.run(inner, names_of(body.outputs));
+  }
+
+  /// Reports what a node's graphs lack, where the node itself cannot be converted.
+  void check_graphs(const BoundAttributes& attributes) {
+    for (const auto& item : attributes) {
+      const auto* body = std::get_if<std::shared_ptr<const StoredGraph>>(item.second);
+      try {
+        if (body != nullptr) run_inside(**body, std::nullopt);
+      } catch (const Failed&) {
+        continue;
+      }
+    }
   }
 
   void bind_inputs(const std::optional<Operands>& inputs) {
@@ -207,7 +234,10 @@ void Importer::run(Scope& scope, const StoredNode& node) {
       if (inputs) inputs->push_back(*input);
     }
     builder_.provenance = {origin};
+    const std::size_t first_added = graph_.nodes().size();
     Operands results = convert(scope, node, inputs);
+    for (std::size_t i = first_added; i < graph_.nodes().size(); ++i)
+      check_indices(graph_.nodes()[i], graph_, sizes_);
     for (Operand& result : results) {
       if (result.tensor) result.tensor = sizes_.simplify(*result.tensor);
     }
@@ -273,19 +303,14 @@ Operands Importer::convert(Scope& scope, const StoredNode& node,
                              [](const auto& entry) { return entry.condition.text(); });
     throw UnsupportedError(refusal.empty() ? describe_absence(node.key, ranges) : refusal);
   }
-  if (inputs) {
+  try {
+    if (!inputs) throw Failed();
     Call call(builder_, sizes_, scope, node, attributes, *inputs, opset);
     return call.finish((*converter)(builder_, call));
+  } catch (const Failed&) {
+    scope.check_graphs(attributes);
+    throw;
   }
-  for (const auto& item : attributes) {
-    const auto* body = std::get_if<std::shared_ptr<const StoredGraph>>(item.second);
-    try {
-      if (body != nullptr) scope.run_inside(**body, std::nullopt);
-    } catch (const Failed&) {
-      continue;
-    }
-  }
-  throw Failed();
 }
 
 Operands Importer::call_function(Scope& scope, const StoredNode& node,

@@ -120,6 +120,12 @@ void OpenSizes::join(const Dim& a, const Dim& b) {
   std::string follower = name_of(b);
   if (!open_.contains(follower)) std::swap(leader, follower);
   if (leader.empty() || !open_.contains(follower)) return;
+  if (open_.contains(leader)) {
+    StatedAxis& range = ranges_[leader];
+    range.min = std::clamp(ranges_[follower].min, range.min, range.max);
+    range.max = std::clamp(ranges_[follower].max, range.min, range.max);
+    range.opt = std::clamp(range.opt.value(), range.min, range.max);
+  }
   open_.erase(follower);
   for (std::vector<std::string>& names : names_) {
     std::replace(names.begin(), names.end(), follower, leader);

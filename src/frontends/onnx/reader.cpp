@@ -1,7 +1,7 @@
 #include "frontends/onnx/reader.h"
 
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/wire_format_lite.h>
 #include <onnx_schema.pb.h>
 
 #include <climits>
@@ -20,36 +20,95 @@ constexpr int kMostAxes = 32;
 /// What sparse tensors may grow to, in all.
 constexpr std::int64_t kMostDenseBytes = std::int64_t{1} << 30;
 
-/// Gives a mapped file's pages back as the parser leaves them behind.
-class Source : public io::CopyingInputStream {
+/// Parses a model with no more than one copy of its weights in memory. Protocol Buffers would keep
+/// all of the file's pages, or else grow each tensor's string by doubling. So this steps into the
+/// large messages that lead to weights, and hands every other field to the library.
+class Parser {
  public:
-  Source(std::string_view bytes, const MappedFile* file) : rest_(bytes), file_(file) {}
+  explicit Parser(const MappedFile* file) : file_(file) {}
 
-  int Read(void* buffer, int size) override {
-    const std::size_t count = rest_.copy(static_cast<char*>(buffer), size);
-    rest_.remove_prefix(count);
-    if (file_ != nullptr) file_->release_pages();
-    return static_cast<int>(count);
+  /// Gives false if the bytes are not such a message.
+  template <class Message>
+  bool merge(Message& message, std::string_view bytes, int depth = 0) {
+    io::CodedInputStream stream = stream_of(bytes);
+    for (int start = 0; start < std::ssize(bytes); start = stream.CurrentPosition()) {
+      const std::uint32_t tag = stream.ReadTag();
+      const bool has_length = Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED;
+      int length = 0;
+      if (has_length ? !stream.ReadVarintSizeAsInt(&length) || !stream.Skip(length)
+                     : !Wire::SkipField(&stream, tag)) {
+        is_cut_short_ =
+            depth == 0 && (has_length || stream.CurrentPosition() + 2 > std::ssize(bytes));
+        return false;
+      }
+      const std::string_view field = bytes.substr(start, stream.CurrentPosition() - start);
+      std::optional<bool> merged;
+      if (length >= kChunk && depth < kDeepest) {
+        merged = enter(message, Wire::GetTagFieldNumber(tag), field.substr(field.size() - length),
+                       depth + 1);
+      }
+      io::CodedInputStream own = stream_of(field);
+      if (merged ? !*merged : !message.MergeFromCodedStream(&own)) return false;
+      leave_behind(field.size());
+    }
+    return true;
   }
+
+  bool is_cut_short() const { return is_cut_short_; }
 
  private:
-  std::string_view rest_;
-  const MappedFile* file_;
-};
+  using Wire = google::protobuf::internal::WireFormatLite;
+  static constexpr int kChunk = 1 << 20;
+  static constexpr int kDeepest = 24;
 
-/// Whether one of the model's outermost fields runs past its end.
-bool is_cut_short(std::string_view bytes) {
-  io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
-                              static_cast<int>(bytes.size()));
-  while (const std::uint32_t tag = stream.ReadTag()) {
-    const bool has_length = tag % 8 == 2;
-    std::uint64_t number = 0;
-    if (!has_length && tag % 8 != 0) return false;
-    if (!stream.ReadVarint64(&number)) return true;
-    if (has_length && (number > INT_MAX || !stream.Skip(static_cast<int>(number)))) return true;
+  static io::CodedInputStream stream_of(std::string_view bytes) {
+    return io::CodedInputStream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                static_cast<int>(bytes.size()));
   }
-  return false;
-}
+
+  /// Gives nothing for a field that cannot hold weights.
+  template <class Message>
+  std::optional<bool> enter(Message& message, int field, std::string_view bytes, int depth) {
+    if constexpr (std::is_same_v<Message, schema::ModelProto>) {
+      if (field == Message::kGraphFieldNumber) return merge(*message.mutable_graph(), bytes, depth);
+    } else if constexpr (std::is_same_v<Message, schema::GraphProto>) {
+      if (field == Message::kNodeFieldNumber) return merge(*message.add_node(), bytes, depth);
+      if (field == Message::kInitializerFieldNumber)
+        return merge(*message.add_initializer(), bytes, depth);
+    } else if constexpr (std::is_same_v<Message, schema::NodeProto>) {
+      if (field == Message::kAttributeFieldNumber)
+        return merge(*message.add_attribute(), bytes, depth);
+    } else if constexpr (std::is_same_v<Message, schema::AttributeProto>) {
+      if (field == Message::kTFieldNumber) return merge(*message.mutable_t(), bytes, depth);
+      if (field == Message::kGFieldNumber) return merge(*message.mutable_g(), bytes, depth);
+    } else if (field == Message::kRawDataFieldNumber) {
+      message.mutable_raw_data()->resize(bytes.size());
+      return copy(bytes, message.mutable_raw_data()->data());
+    } else if (field == Message::kFloatDataFieldNumber && message.float_data().empty() &&
+               bytes.size() % sizeof(float) == 0) {
+      message.mutable_float_data()->Resize(static_cast<int>(bytes.size() / sizeof(float)), 0);
+      return copy(bytes, reinterpret_cast<char*>(message.mutable_float_data()->mutable_data()));
+    }
+    return std::nullopt;
+  }
+
+  bool copy(std::string_view bytes, char* to) {
+    for (std::size_t at = 0; at < bytes.size(); at += kChunk)
+      leave_behind(bytes.copy(to + at, kChunk, at));
+    return true;
+  }
+
+  void leave_behind(std::size_t bytes) {
+    resident_ += bytes;
+    if (file_ == nullptr || resident_ < kChunk) return;
+    file_->release_pages();
+    resident_ = 0;
+  }
+
+  const MappedFile* file_;
+  std::size_t resident_ = 0;
+  bool is_cut_short_ = false;
+};
 
 /// The bytes of a string or a repeated field, which is moved and not copied.
 template <class Container>
@@ -291,11 +350,10 @@ StoredModel read(std::string_view bytes, const MappedFile* file,
   TK_REQUIRE(FormatError, bytes.size() < INT_MAX,
              "it is larger than the 2 GB that ONNX allows; save the weights as external data");
   schema::ModelProto proto;
-  Source source(bytes, file);
-  io::CopyingInputStreamAdaptor stream(&source, 1 << 20);
-  if (!proto.ParseFromZeroCopyStream(&stream)) {
+  Parser parser(file);
+  if (!parser.merge(proto, bytes)) {
     TK_REQUIRE(FormatError, proto.ir_version() > 0, "it is not an ONNX model");
-    TK_REQUIRE(FormatError, !is_cut_short(bytes), "it is cut short after {} bytes", bytes.size());
+    TK_REQUIRE(FormatError, !parser.is_cut_short(), "it is cut short after {} bytes", bytes.size());
     fail<FormatError>("it is damaged, or its graphs are nested too deeply");
   }
   TK_REQUIRE(FormatError, proto.has_graph(), "it has no graph: it is cut short, or is not a model");

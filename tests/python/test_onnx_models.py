@@ -1,0 +1,107 @@
+"""Whole ONNX models: what PyTorch's two exporters write, and a published one."""
+
+import numpy as np
+import pytest
+import torch
+from backends import Net, assert_close, run_pytorch
+from onnx_models import build, integers, oracle
+from torch import nn
+from torch.nn import functional
+
+pytestmark = pytest.mark.filterwarnings("ignore")  # The exporters' own.
+
+
+def export(model, inputs, path, dynamo, varying):
+    """`varying` names axes of the only input."""
+    if dynamo:
+        sizes = {"dynamic_shapes": ((varying,),)}
+    else:
+        sizes = {"dynamic_axes": {"x": varying}}
+    torch.onnx.export(model, inputs, path, input_names=["x"], dynamo=dynamo, verbose=False, **sizes)
+    return path
+
+
+def segmenter():
+    def body(net, x):
+        near = functional.silu(net.norm(net.stem(x)))
+        far = net.up(
+            net.groups(functional.max_pool2d(functional.pad(near, (1, 1, 1, 1), "reflect"), 3, 2))
+        )
+        far = functional.interpolate(far, near.shape[2:], mode="bilinear")
+        gate = functional.hardsigmoid(functional.adaptive_avg_pool2d(near, 1))
+        both = torch.cat([near * gate, far], 1)
+        return functional.interpolate(both, scale_factor=2.0).softmax(1), both.flatten(2).amax(2)
+
+    return Net(
+        body,
+        stem=nn.Conv2d(3, 8, 3, padding=1),
+        norm=nn.BatchNorm2d(8),
+        groups=nn.GroupNorm(2, 8),
+        up=nn.ConvTranspose2d(8, 4, 2, 2),
+    )
+
+
+def encoder():
+    def body(net, x):
+        x = x + net.places(torch.arange(x.shape[1]))
+        q, k, v = net.qkv(net.norm(x)).reshape(*x.shape[:2], 3, 2, 8).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return functional.gelu(x + mixed.transpose(1, 2).flatten(2))[:, -1]
+
+    return Net(body, places=nn.Embedding(40, 16), norm=nn.LayerNorm(16), qkv=nn.Linear(16, 48))
+
+
+def reader():
+    layers = nn.LSTM(5, 4, num_layers=2, bidirectional=True, batch_first=True)
+    return Net(lambda net, x: net.layers(x)[0].log_softmax(-1), layers=layers)
+
+
+SHAPES = {
+    segmenter: ({0: "n", 2: "h", 3: "w"}, [(2, 3, 12, 10), (1, 3, 9, 17)]),
+    encoder: ({0: "n", 1: "length"}, [(2, 5, 16), (1, 1, 16), (3, 40, 16)]),
+    reader: ({0: "n"}, [(2, 6, 5), (3, 6, 5)]),
+}
+
+
+def check_export(make, dynamo, tmp_path):
+    varying, shapes = SHAPES[make]
+    model = make()
+    engine = build(export(model, (torch.randn(shapes[0]),), tmp_path / "m.onnx", dynamo, varying))
+    assert "measure" not in str(engine.plan)
+    for shape in shapes:
+        x = torch.randn(shape)
+        assert_close(engine(x), run_pytorch(model, x), 1e-4)
+
+
+# The newer exporter is slow, so sweep_onnx.py has its other models.
+@pytest.mark.parametrize(("make", "dynamo"), [*((make, False) for make in SHAPES), (encoder, True)])
+def test_exported_models(make, dynamo, tmp_path):
+    check_export(make, dynamo, tmp_path)
+
+
+def download(repository, name):
+    import huggingface_hub
+
+    try:
+        return huggingface_hub.hf_hub_download(repository, name)
+    except OSError as error:
+        pytest.skip(f"needs {repository}: {error}")
+
+
+def sentences(batch, length):
+    mask = np.arange(length) < integers(1, length + 1, batch, 1)
+    return {
+        "input_ids": integers(1000, 20000, batch, length),
+        "attention_mask": mask.astype(np.int64),
+        "token_type_ids": integers(0, 2, batch, length),
+    }
+
+
+def test_minilm_with_dynamic_batch_and_length(device):
+    path = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    engine, reference = build(path, "cpu" if device == "cpu" else "cuda-fp32"), oracle(path)
+    assert [port.shape for port in engine.inputs] == [((1, 65536), (1, 512))] * 3
+    for batch, length in ((1, 1), (3, 17), (1, 130)):
+        feed = sentences(batch, length)
+        (expected,) = reference(feed)
+        assert np.linalg.norm(engine(**feed) - expected) < 1e-5 * np.linalg.norm(expected)
