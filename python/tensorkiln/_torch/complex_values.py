@@ -136,8 +136,9 @@ class _Rewrite(Editor):
             dtype = value.dtype.to_real()
             if result.pairs is None:
                 result = Parts(self._cast(result.real, dtype), self._cast(result.imaginary, dtype))
-            joined = self.call_giving(value, aten.view_as_complex.default, self._pairs(result))
-            self._known[joined] = dataclasses.replace(result, pairs=joined.args[0])
+            pairs = self._pairs(result)
+            joined = self.call_giving(value, aten.view_as_complex.default, pairs)
+            self._known[joined] = dataclasses.replace(result, pairs=pairs)
             self.replace(joined)
         else:
             self._known[self.node] = result
