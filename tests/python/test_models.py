@@ -46,15 +46,12 @@ def test_detector(small, backend):
     whole = seeded_reference(model, lambda: (images(1, 3, side, side),))
     candidates, detections = whole.expected
     assert 3 < len(detections[0]) < len(confident(candidates)[0]) < len(candidates)
-    engine = whole.compile(backend)
-    if backend.precision == "fp32":
-        whole.check(backend, engine)
-        return
-    # Rounding moves scores across thresholds, so NMS is judged on the engine's own candidates.
-    candidates, detections = backend.run(engine, *whole.inputs)
+    candidates, detections = backend.run(whole.compile(backend), *whole.inputs)
     model.forward = model.candidates
     Reference(model, whole.examples, whole.inputs).compare(backend, candidates)
-    assert_close(detections, select_detections(candidates), 5e-3)
+    # Rounding reorders scores that nearly tie, so NMS is judged on the engine's own candidates.
+    bound = 1e-5 if backend.precision == "fp32" else 5e-3
+    assert_close(detections, select_detections(candidates), bound)
 
 
 def test_crnn_reads_lines_of_any_width(small, backend):
