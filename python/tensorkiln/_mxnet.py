@@ -85,5 +85,5 @@ def arrays_of(params: object) -> dict[str, object]:
             array = np.asarray(value.asnumpy() if hasattr(value, "asnumpy") else value)
             if not isinstance(name, str) or array.dtype.kind not in "biuf":
                 raise InputError(f"params must map names to arrays of numbers; {name!r} does not")
-            arrays[name] = np.require(array, array.dtype.newbyteorder("="), "CA")
+            arrays[name] = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     return arrays

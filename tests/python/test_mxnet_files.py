@@ -206,6 +206,11 @@ def test_an_old_argmax_takes_all_elements_for_axis_minus_one(tmp_path):
         assert build(path, x)(x).tolist() == expected
 
 
+def test_a_batch_that_was_saved_with_the_weights_is_not_frozen(tmp_path):
+    path = write_symbol(tmp_path / "a.json", "data", ("negative", [0], {}))
+    assert_matches(build(path, params={"arg:data": IMAGE * 0})(IMAGE), -IMAGE)
+
+
 def test_a_stated_shape_and_type_need_no_example(symbol):
     edit(symbol, "data", __shape__="(2, 3, 6, 5)", __dtype__="2")
     engine = build(symbol, None)

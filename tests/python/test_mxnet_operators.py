@@ -21,13 +21,18 @@ def recorded(start, dtype, shape):
     return torch.tensor(np.frombuffer(RESULTS, dtype, int(np.prod(shape)), start).reshape(shape))
 
 
-@pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    return tmp_path_factory.mktemp("mxnet") / "case-symbol.json"
+@pytest.mark.parametrize("family", sorted({name.split("-")[0] for name in CASES}))
+def test_recorded_cases(family, backend, tmp_path):
+    failures = []
+    for name in (name for name in CASES if name.split("-")[0] == family):
+        try:
+            check_case(name, backend, tmp_path / "case-symbol.json")
+        except (AssertionError, tk.Error) as error:
+            failures.append(f"{name}: {error}")
+    assert not failures, "\n".join(failures)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_case(name, backend, path):
+def check_case(name, backend, path):
     case = CASES[name]
     path.write_text(json.dumps(case["symbol"]))
     engine = backend.compile(

@@ -133,7 +133,8 @@ class Importer {
       if (!live[i] || !node.is_variable() || !values.emplace(node.name, std::nullopt).second)
         continue;
       const Tensor* weight = weights_.find(node.name);
-      if (weight != nullptr && !user_names(node.name)) {
+      // A file that was saved from an executor's arguments has the last batch among them.
+      if (weight != nullptr && !user_names(node.name) && node.name != "data") {
         values[node.name] = builder_.constant(*weight, node.name);
       } else {
         inputs.push_back(describe_input(node, symbol_));
