@@ -155,3 +155,11 @@ def test_check_allows_for_the_precision(capfd, device, precision):
     model = Net(lambda net, x: net.layers(x) - 1, layers=small_model()).to(device)
     tk.compile(model, image().to(device), precision=precision)
     assert capfd.readouterr().err == ""
+
+
+def test_results_can_be_named():
+    x = torch.randn(3)
+    engine = tk.compile(lambda x: (x + 1, x * 2), x, output_names=["more", "twice"])
+    assert torch.equal(engine.run({"x": x})["twice"], x * 2)
+    with pytest.raises(tk.InputError, match="a name for each"):
+        tk.compile(lambda x: (x + 1, x * 2), x, output_names=["x", "y"])
