@@ -54,7 +54,7 @@ function(add_folders target)
 endfunction()
 
 add_folders(core src/support src/ir src/ops src/frontends src/passes src/plan src/runtime
-                 src/compiler)
+                 src/export src/compiler)
 include(cmake/arrays.cmake)
 include(cmake/onnx.cmake)
 include(cmake/cpu.cmake)

@@ -8,6 +8,7 @@
 
 #include "binding.h"
 #include "compiler/report.h"
+#include "export/export.h"
 
 namespace tensorkiln::python {
 namespace {
@@ -42,6 +43,14 @@ auto partitions(const Model& model) {
   });
 }
 
+void export_onnx(const Model& model, const nb::bytes& path_bytes, std::int64_t opset,
+                 const std::vector<std::string>& lacks, std::int64_t most_inline_bytes) {
+  const std::string path(path_bytes.c_str(), path_bytes.size());
+  const nb::gil_scoped_release unlocked;
+  const onnx_export::Dialect dialect{opset, {lacks.begin(), lacks.end()}};
+  onnx_export::save(to_onnx(model.compiled->graph(), dialect), path, most_inline_bytes);
+}
+
 }  // namespace
 
 void bind_model(nb::module_& module) {
@@ -68,6 +77,9 @@ void bind_model(nb::module_& module) {
              return map(all_steps(*self.compiled), std::mem_fn(&Step::summary));
            })
       .def("activation_bytes", activation_bytes)
+      .def("export_onnx", export_onnx, nb::arg("path"), nb::arg("opset"),
+           nb::arg("lacks") = std::vector<std::string>(),
+           nb::arg("most_inline_bytes") = onnx_export::kMostInlineBytes)
       .def(
           "kernels", [](const Model& self) { return self.compiled->built().kernels(); }, unlocked)
       .def(

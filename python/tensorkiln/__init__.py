@@ -14,6 +14,7 @@ from tensorkiln._errors import (
     InternalError,
     UnsupportedError,
 )
+from tensorkiln._export import export_onnx
 from tensorkiln._kernels import Kernel, Launch, kernel
 from tensorkiln._output import Output
 from tensorkiln._plan import Partition, Plan
@@ -42,6 +43,7 @@ __all__ = [
     "benchmark",
     "compile",
     "converter",
+    "export_onnx",
     "inspect",
     "kernel",
     "load",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::vector<std::string> types;
   std::vector<std::string> metadata;
+  std::optional<int> opset;
   int warmup = 10;
   int runs = 100;
 };
@@ -41,6 +43,7 @@ Report build(const Arguments& arguments);
 Report run(const Arguments& arguments);
 Report bench(const Arguments& arguments);
 Report inspect(const Arguments& arguments);
+Report export_onnx(const Arguments& arguments);
 Report tune(const Arguments& arguments);
 Report list_operators(const Arguments& arguments);
 

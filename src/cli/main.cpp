@@ -47,6 +47,11 @@ class CommandLine {
     add_model_options(add_command(
         "inspect", "Show the inputs, outputs and plan of an engine or a model", inspect));
 
+    CLI::App& exporting = add_command("export", "Write a model or an engine as ONNX", export_onnx);
+    exporting.add_option("-o,--output", arguments_.output, "The ONNX file to write")->required();
+    exporting.add_option("--opset", arguments_.opset, "By default 20")->check(CLI::Range(9, 25));
+    add_model_options(exporting);
+
     add_command("tune", "Choose the fastest kernels here, and save the choices", tune)
         .add_option("-o,--output", arguments_.output, "Write to this file, not the engine's own");
 
@@ -61,7 +66,7 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
       if (command_ == nullptr)
-        throw CLI::RequiredError("A command (build, run, bench, inspect, tune or ops)");
+        throw CLI::RequiredError("A command (build, run, bench, inspect, export, tune or ops)");
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kSuccess : kBadUsage;
     }
@@ -105,14 +110,19 @@ class CommandLine {
     CLI::App& app = add_bare_command(name, help, command);
     Options& options = arguments_.options;
     const bool builds = command == build;
-    app.add_option(builds ? "model" : "engine", arguments_.engine,
-                   builds ? "An ONNX file, or MXNet's -symbol.json" : "The engine file")
+    const bool exports = command == export_onnx;
+    app.add_option(builds || exports ? "model" : "engine", arguments_.engine,
+                   builds    ? "An ONNX file, or MXNet's -symbol.json"
+                   : exports ? "An ONNX file, MXNet's -symbol.json, or an engine file"
+                             : "The engine file")
         ->required();
-    app.add_option("--target", options.target,
-                   builds ? "By default the GPU if there is one"
-                          : "By default the one that the engine was built for")
-        ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
-    if (command != inspect) {
+    if (!exports) {
+      app.add_option("--target", options.target,
+                     builds ? "By default the GPU if there is one"
+                            : "By default the one that the engine was built for")
+          ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+    }
+    if (command != inspect && !exports) {
       app.add_option("--device", options.device, "The GPU's index")->check(at_least(0));
       add_choice<Tune>(app, "--tune", options.tune, "How long to search for fast kernels");
       app.add_option("--threads", options.threads, "CPU threads; by default one for each core")

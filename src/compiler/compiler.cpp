@@ -75,9 +75,10 @@ std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& 
   const Target& target = find_target(name);
   const Log log(options);
 
-  EngineData data{optimize(std::move(graph), storage_precision(options.precision), log), name,
-                  Numerics{options.precision == Precision::tf32, options.strict_nan},
-                  options.metadata, options.call_structure};
+  EngineData data{
+      optimize(std::move(graph), storage_precision(options.precision), log, options.strict_nan),
+      name, Numerics{options.precision == Precision::tf32, options.strict_nan}, options.metadata,
+      options.call_structure};
   auto model = prepare(std::move(data), target, options, options.plan_only);
   if (log.shows(LogLevel::verbose)) report_fates(*model, log);
   return model;

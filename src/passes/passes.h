@@ -16,11 +16,12 @@ Graph run_passes(Graph graph, const std::vector<Pass>& passes, const Log& log);
 
 /// Everything that does not depend on the target. The result is what an engine file stores.
 /// `precision` replaces the model's own.
-Graph optimize(Graph graph, std::optional<DType> precision, const Log& log);
+Graph optimize(Graph graph, std::optional<DType> precision, const Log& log,
+               bool strict_nan = false);
 
 /// The passes of `optimize` that follow `assign_precision`. They leave bodies alone, which get them
 /// when they are planned, once their constants have moved in.
-Graph simplify(Graph graph, const Log& log);
+Graph simplify(Graph graph, const Log& log, bool strict_nan = true);
 
 /// Turns half types into float32 values with a half precision. Later passes then fold in float32,
 /// and a fused kernel rounds once, where it stores.
@@ -34,6 +35,19 @@ Graph fold_constants(const Graph& graph);
 
 /// Computes each distinct expression once.
 Graph merge_duplicates(const Graph& graph);
+
+/// Makes a constant the second operand of a sum or a product, where other passes look for it.
+Graph put_constants_last(const Graph& graph);
+
+/// Gives a GELU the one form that the front ends give it.
+Graph raise_gelu(const Graph& graph);
+
+/// Replaces a spelled-out standardisation, softmax or log-softmax by the composite.
+Graph raise_norms(const Graph& graph);
+
+/// Replaces a softmax between two matmuls by the composite. Like any fused product, that gives the
+/// same result for finite queries and keys only.
+Graph raise_attention(const Graph& graph);
 
 /// Moves a constant scale and shift, which is what an inference norm is, into the weights and bias
 /// of the convolution or matmul before it.

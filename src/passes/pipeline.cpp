@@ -21,21 +21,28 @@ Graph run_passes(Graph graph, const std::vector<Pass>& passes, const Log& log) {
   return graph;
 }
 
-Graph optimize(Graph graph, std::optional<DType> precision, const Log& log) {
+Graph optimize(Graph graph, std::optional<DType> precision, const Log& log, bool strict_nan) {
   verify(graph);
   if (log.shows(LogLevel::debug)) log(LogLevel::debug, "Graph as imported:\n{}", to_text(graph));
   const std::vector<Pass> passes{
       {"remove_dead_code", remove_dead_code},
       {"assign_precision", [&](const Graph& g) { return assign_precision(g, precision); }},
   };
-  return simplify(run_passes(std::move(graph), passes, log), log);
+  return simplify(run_passes(std::move(graph), passes, log), log, strict_nan);
 }
 
-Graph simplify(Graph graph, const Log& log) {
+Graph simplify(Graph graph, const Log& log, bool strict_nan) {
   const std::vector<Pass> passes{
       {"fold_constants", fold_constants},  // First, so that remove_no_ops can see literals.
       {"remove_no_ops", remove_no_ops},
-      {"merge_duplicates", merge_duplicates},
+      {"put_constants_last", put_constants_last},
+      {"raise_gelu", raise_gelu},
+      {"merge_duplicates", merge_duplicates},  // A norm may compute its centred input twice.
+      {"raise_norms", raise_norms},
+      {"remove_dead_code", remove_dead_code},
+      {"raise_attention", [&](const Graph& g) { return strict_nan ? g : raise_attention(g); }},
+      {"remove_no_ops", remove_no_ops},
+      {"merge_duplicates", merge_duplicates},  // Layers share their mask.
       {"remove_dead_code", remove_dead_code},  // The next passes go by the number of uses.
       {"fold_norms", fold_norms},
       {"remove_dead_code", remove_dead_code},
