@@ -11,7 +11,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from tensorkiln._errors import FormatError, UnsupportedError
 
@@ -125,22 +125,21 @@ class Partition:
         if namespace == "python":
             return ARITHMETIC[name]
         if key == ON_COPIES:
-            function: Callable[..., Any] = getattr(self._torch.ops.higher_order, name)
-            return function
+            return cast(Callable[..., Any], getattr(self._torch.ops.higher_order, name))
         if not is_allowed(key):
             raise UnsupportedError(f"the engine calls {key}, which an engine may not")
         if namespace == "torchvision":
             with contextlib.suppress(ImportError):
                 import torchvision  # noqa: F401
-        function = self._torch.ops
+        found = self._torch.ops
         for part in (namespace, *name.split(".")):
-            function = getattr(function, part, None)  # type: ignore[assignment]
-        if not isinstance(function, self._torch._ops.OpOverload):
+            found = getattr(found, part, None)
+        if not isinstance(found, self._torch._ops.OpOverload):
             raise UnsupportedError(
                 f"the engine leaves {key} to PyTorch, which has no such operator here; import the "
                 "library that registers it before you load the engine"
             )
-        return function
+        return cast(Callable[..., Any], found)
 
     def _decode(self, argument: Any) -> _Argument:
         if isinstance(argument, list):

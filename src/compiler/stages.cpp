@@ -5,6 +5,7 @@
 
 #include "ops/control.h"
 #include "ops/external.h"
+#include "ops/movement.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -54,6 +55,31 @@ Value copy_constant(const Graph& from, Value value, Graph& to) {
   const Value copy = to.add(Constant{name, type.dtype, static_sizes(type.shape)}, {}).output();
   to.set_data(copy, *from.data(value));
   return copy;
+}
+
+/// What keeps kernels inside their tensors. Shape rules have only tried it at the tuned sizes, and
+/// what a model asserts may involve a size that is found later.
+void assume_bounds(const Graph& graph, std::vector<Assumption>& assumptions) {
+  for (const Node& node : graph.nodes()) {
+    const auto assume = [&](const Dim& margin, const char* text) {
+      const auto is_same = [&](const Assumption& other) { return other.margin == margin; };
+      if (margin.bounds().min >= 0 || any_of(assumptions, is_same)) return;
+      assumptions.push_back({margin, text, node.provenance.origin});
+    };
+    if (node.op.is_barrier()) continue;
+    const Type& result = graph.type(node.output());
+    for (const Dim& size : result.shape) assume(size, "sizes that are not negative");
+    if (const auto* slice = node.op.as<ops::Slice>()) {
+      const Dim last = slice->start + (slice->count - 1) * slice->step;
+      for (const Dim& room :
+           {slice->start, graph.type(node.inputs[0]).shape[slice->axis] - 1 - last}) {
+        assume(max(room, 0 - slice->count), "a slice that lies within its tensor");
+      }
+    } else if (node.op.is<ops::Reshape>()) {
+      const Dim excess = result.elements() - graph.type(node.inputs[0]).elements();
+      assume(min(excess, 0 - excess), "a new shape with the same number of elements");
+    }
+  }
 }
 
 /// Orders a graph into levels: the stretch of level n runs, then the barriers of level n.
@@ -158,7 +184,8 @@ class Stager {
   }
 
   Routine cut(const Graph& graph, const SymbolSet& outer) {
-    const Levels levels(graph, with_inputs(graph, outer));
+    const SymbolSet on_entry = with_inputs(graph, outer);
+    const Levels levels(graph, on_entry);
     // Backwards, so that each stretch knows which of its values are read later.
     std::set<Value> wanted;
     for (const Port& output : graph.outputs) wanted.insert(output.value);
@@ -173,6 +200,7 @@ class Stager {
     }
 
     Routine routine = outline_of(graph);
+    assume_bounds(graph, routine.assumptions);
     for (int level = 0; level <= levels.last; ++level) {
       const auto is_handed_on = [&](const Node& node) {
         return levels.of(node) == level && wanted.contains(node.output());
@@ -180,7 +208,7 @@ class Stager {
       if (!stretches[level].empty()) {
         routine.stages.push_back(stretch(graph, stretches[level], is_handed_on));
       }
-      SymbolSet known;
+      SymbolSet known = on_entry;
       for (const auto& [id, first] : levels.of_symbol) {
         if (first <= level) known.insert(id);
       }

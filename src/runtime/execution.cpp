@@ -192,8 +192,6 @@ void Execution::check_outputs(const Bindings& bindings, bool has_allocator) {
       slot.found_shape.reset();
       if (has_allocator) slot.tensor.reset();
       TK_REQUIRE(InputError, has_allocator || slot.tensor, "{} is not bound", slot.label);
-      TK_REQUIRE(InputError, has_allocator || is_dense(slot.tensor->shape, slot.tensor->strides),
-                 "{} must be dense, because its size depends on data", slot.label);
       continue;
     }
     check_shape(slot, bindings);
@@ -242,6 +240,8 @@ void Execution::run_stages(const Bindings& bindings, const Allocator& allocator,
     Slot& slot = slots_[port];
     if (!slot.is_open) return slot.tensor.value();
     if (!slot.tensor) bind(port, allocator(port, sizes));
+    TK_REQUIRE(InputError, is_dense(slot.tensor->shape, slot.tensor->strides),
+               "{} must be dense, because its size depends on data", slot.label);
     TK_REQUIRE(InputError, product(sizes) <= product(slot.tensor->shape),
                "{}: the result's shape is {}, which does not fit the {} that is bound", slot.label,
                sizes, slot.tensor->shape);

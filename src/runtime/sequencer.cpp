@@ -138,7 +138,14 @@ std::vector<Held> Sequencer::place_outputs(const Stage& stage, const Frame& fram
     if (data == nullptr || reinterpret_cast<std::intptr_t>(data) % alignment_ != 0) {
       return allocate(type.dtype, sizes);
     }
-    return Held{{data, type.dtype, sizes, dense_strides(sizes), model_.device()}};
+    // A place in a loop's stack may also be handed on as another result, which outlives the stack.
+    const auto block = std::find_if(blocks_.begin(), blocks_.end(), [&](const Block& each) {
+      const auto* begin = static_cast<const std::byte*>(each.memory.get());
+      return std::less_equal<const void*>()(begin, data) &&
+             std::less<const void*>()(data, begin + each.bytes);
+    });
+    return Held{{data, type.dtype, sizes, dense_strides(sizes), model_.device()},
+                block == blocks_.end() ? nullptr : block->memory};
   });
 }
 

@@ -154,3 +154,69 @@ def test_the_plan_shows_the_line_of_a_branch():
     [outer, inner] = [line for line in table.splitlines() if line.split()[0] == "if"]
     assert "test_control_flow.py:" in outer
     assert inner.index("if") > outer.index("if")
+
+
+def doubled_if_single(x):
+    return x * 2 if x.shape[0] == 1 else x * 3
+
+
+def three_times(step, x):
+    return torch.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, step(y)), (0, x))[1]
+
+
+def without_autocast(step, x):
+    with torch.autocast("cpu", enabled=False):
+        return step(x)
+
+
+BODIES = {
+    "cond": lambda step, x: torch.cond(x.sum() > 0, step, torch.cos, (x,)),
+    "cond_on_a_size": lambda step, x: torch.cond(x.shape[0] < 3, step, torch.cos, (x,)),
+    "while_loop": three_times,
+    "autocast": without_autocast,
+}
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_a_body_is_right_for_a_size_of_one(name):
+    def compile_with(step):
+        example = (torch.randn(4, 3),)
+        return tk.compile(lambda x: BODIES[name](step, x), example, shapes={0: "1..4,3"})
+
+    def scaled(x):
+        return x * x.shape[0] + 1
+
+    with pytest.raises(tk.UnsupportedError, match="does something else for"):
+        compile_with(doubled_if_single)
+    x = torch.rand(1, 3)
+    assert_close(compile_with(scaled)(x), BODIES[name](scaled, x))
+
+
+def test_a_branch_uses_a_size_that_is_checked_later():
+    def model(x):
+        marks = torch.cond(
+            x.sum() > 0, lambda: torch.ones(x.shape[0]), lambda: -torch.ones(x.shape[0]), ()
+        )
+        result = torch.zeros_like(x)
+        result[x == x.amax(1, keepdim=True)] = marks
+        return result
+
+    engine = tk.compile(model, (torch.randn(3, 5),), shapes={0: "2..9,5"}, fallback=False)
+    x = torch.rand(7, 5)
+    assert_close(engine(x), (x == x.amax(1, keepdim=True)).float())
+
+
+def test_a_carried_value_outlives_the_stack_that_it_lies_in():
+    def step(state, row):
+        total = state + row
+        return torch.cond(row[0] > -9, lambda: total.clone(), lambda: -total, ()), total.clone()
+
+    def model(x):
+        last, _ = scan(step, torch.zeros(16), x)
+        scaled = x * last
+        return scaled[scaled > 0].sum() + last
+
+    engine = tk.compile(model, (torch.randn(40, 16),), fallback=False)
+    x = torch.randn(40, 16)
+    last = x.sum(0)
+    assert_close(engine(x), (x * last).relu().sum() + last, 1e-4)

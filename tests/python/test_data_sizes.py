@@ -32,6 +32,7 @@ CASES = {
     "mask": lambda x: (x[x > 0], x[x[:, 0] > 0], x[:, x[0] > 0], x.masked_select(x[0] < 0)),
     "mask_and_index": lambda x: x.reshape(2, 3, 5)[torch.tensor([[1], [0]]), :, x[0] > 0],
     "then_more": lambda x: (x[x > 0].sum(), x[x[:, 0] > 0].softmax(1) @ x.T, x[x > 0][:3] + 1),
+    "differences": lambda x: (lambda y: y[1:] - y[:-1])(x[x > 0]),
     "twice": lambda x: (lambda y: y[y < 2].cumsum(0))(x[x > 0]),
     "joined": lambda x: torch.cat([x[x > 1], x[x < -1], x[0]]).sort().values,
     "assign": assign,
@@ -43,6 +44,7 @@ CASES = {
     "bincount": lambda x: torch.bincount(x.relu().long().flatten(), minlength=2),
     "item_as_size": lambda x: (torch.arange(n := (x > 0).sum().item()), x.flatten()[:n]),
     "item_from_end": lambda x: x[x[0, 0].long().item() :],
+    "item_as_start": lambda x: x.narrow(0, (x[0] > 0).sum().item() // 2 * 2 - 6, 2) + 1,
     "item_as_number": lambda x: x * x.max().item() + (x.argmin().item() // 2 + 1) / 4,
     "item_as_index": lambda x: x[x[0, 0].long().item()],
     "size_as_number": lambda x: x + x[x > 0].shape[0],
@@ -65,6 +67,15 @@ def test_with_a_range_of_shapes(backend):
     assert [port.shape for port in engine.outputs] == [((0, 3000), 3), ((0, 9000), 2)]
     for rows in (1, 7, 3000):
         backend.compare(engine, model, (eighths(rows, 3),))
+
+
+def test_a_head_on_the_chosen_images(fp32_backend):
+    head = torch.nn.Sequential(torch.nn.Conv2d(2, 4, 3), torch.nn.BatchNorm2d(4))
+    head(torch.randn(3, 2, 5, 5))  # So that it has statistics.
+    model = Net(lambda net, x: net.head(x[x[:, 0, 0, 0] > 0]), head=head.eval())
+    engine = fp32_backend.compile(model, (eighths(6, 2, 5, 5),), fallback=False)
+    for x in (eighths(6, 2, 5, 5), -torch.ones(6, 2, 5, 5)):
+        fp32_backend.compare(engine, model, (x,))
 
 
 def test_a_number_needs_no_wait():
@@ -113,6 +124,44 @@ def test_sizes_that_must_agree_are_checked(device):
     np.testing.assert_array_equal(engine(y.numpy(), x.numpy()), model(y, x))
 
 
+def positives(x):
+    return (x > 0).sum().item()
+
+
+def write_at_count(x):
+    y = x.clone()
+    y[positives(x) * 2 - 7] = 7
+    return y
+
+
+# Each takes only an input with no negative element.
+PRESUMING = {
+    "mask": lambda x: x[x > 0] + x,
+    "slices": lambda x: x[x > 0][1:] + x[x != 0][:-1],
+    "item": lambda x: torch.arange(positives(x)) + x,
+    "two_items": lambda x: torch.arange(positives(x)) + torch.arange(positives(x.abs())),
+}
+
+
+@pytest.mark.parametrize("name", PRESUMING)
+def test_a_size_that_export_presumes_is_checked(name, device):
+    """Export rules out that it is 1 and broadcasts."""
+    model = PRESUMING[name]
+    engine = tk.compile(model, (torch.ones(4),), target=device, fallback=False)
+    x = torch.rand(4) + 1
+    assert_close(engine(x.to(device)), model(x))
+    with pytest.raises(tk.InputError, match="depends on data"):
+        engine(np.array([-1, 2, -3, -4], np.float32))
+
+
+def test_a_write_at_a_place_from_data_stays_in_its_tensor():
+    engine = tk.compile(write_at_count, (torch.ones(6),), fallback=False)
+    x = torch.tensor([1.0, 2, 3, 4, -5, -6])
+    assert_close(engine(x), write_at_count(x))
+    with pytest.raises(tk.InputError):
+        engine(-x.abs())
+
+
 def test_what_the_model_asserts_is_checked():
     def model(x):
         chosen = x[x > 0]
@@ -136,6 +185,8 @@ def test_into_the_callers_buffer_after_loading(device, tmp_path):
     assert chosen.data_ptr() == room.data_ptr()
     with pytest.raises(tk.InputError, match="room for the result's shape"):
         engine.run({"inputs.0": x.to(device).abs() + 1}, out={"output.0": room[:2]})
+    with pytest.raises(tk.InputError, match="must be dense"):
+        engine.run({"inputs.0": x.to(device).abs() + 1}, out={"output.0": room.view(3, 6).T})
 
 
 def test_a_size_that_the_model_fixes_is_checked():

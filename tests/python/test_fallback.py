@@ -207,6 +207,18 @@ def test_random_numbers_are_drawn_at_each_call():
     assert_close(results, [torch.rand(9) - torch.rand(9) for _ in range(2)])
 
 
+def test_random_numbers_are_drawn_in_the_models_order():
+    def model(x):
+        return torch.rand_like(twist(x).sin().cos()) - 2 * torch.rand(9)
+
+    engine = tk.compile(model, (torch.ones(9),), check=False)
+    results = []
+    for function in (engine, model):
+        torch.manual_seed(1)
+        results.append(function(torch.zeros(9)))
+    assert_close(*results)
+
+
 def test_pytorchs_errors_reach_the_caller(device):
     engine = tk.compile(torch.linalg.cholesky, (torch.eye(3),), target=device)
     with pytest.raises(RuntimeError, match="positive-definite"):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tensorkiln._torch.conversion import Conversion
 
 
-def _graph(attribute: Any) -> Graph:
+def body_of(attribute: Any) -> Graph:
     graph: Graph = getattr(attribute.graph.owning_module, attribute.target).graph
     return graph
 
@@ -22,7 +22,7 @@ def _cond(conversion: "Conversion", node: Node, *args: Any) -> list[Value]:
     condition, then, otherwise, operands = args
 
     def block(body: Node) -> Callable[[Sequence[Value]], list[Value]]:
-        return lambda _: conversion.add_body(_graph(body), [], operands)
+        return lambda _: conversion.add_body(body_of(body), [], operands)
 
     return _native.branch(
         conversion.importer,
@@ -37,11 +37,11 @@ def _while_loop(conversion: "Conversion", node: Node, *args: Any) -> list[Value]
     condition, body, first, others = args
 
     def with_condition(carried: Sequence[Value]) -> list[Value]:
-        [goes_on] = conversion.add_body(_graph(condition), carried, others)
+        [goes_on] = conversion.add_body(body_of(condition), carried, others)
         return [conversion.as_number(goes_on, True, node), *carried]
 
     def step(carried: Sequence[Value]) -> list[Value]:
-        return with_condition(conversion.add_body(_graph(body), carried[1:], others))
+        return with_condition(conversion.add_body(body_of(body), carried[1:], others))
 
     carried = with_condition([conversion.value(each, node) for each in first])
     return _native.repeat_while(conversion.importer, origin_of(node), carried, step)[1:]
@@ -54,7 +54,7 @@ def _scan(conversion: "Conversion", node: Node, *args: Any) -> list[Value]:
         origin_of(node),
         [conversion.value(each, node) for each in first],
         [conversion.value(each, node) for each in sliced],
-        lambda given: conversion.add_body(_graph(body), given, others),
+        lambda given: conversion.add_body(body_of(body), given, others),
     )
 
 

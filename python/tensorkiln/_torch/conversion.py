@@ -146,10 +146,7 @@ class Conversion:
 
     def _add_graph(self, graph: Graph) -> None:
         live = live_nodes(graph)
-        for node in graph.nodes:
-            if node in live and self._holds_integer(node):
-                reader = functools.partial(self._measure, node)
-                self._sizes.readers.setdefault(expression_of(value_of(node)), reader)
+        presumed = self._add_readers([node for node in graph.nodes if node in live])
         asserted = {
             node: value_of(node.args[0]).node.expr
             for node in graph.nodes
@@ -164,8 +161,23 @@ class Conversion:
                     self._add_step(node)
             else:
                 self._add_partition(piece, live)
+        for node in presumed:
+            with contextlib.suppress(_EarlierFailureError):
+                self._measure(node, self._sizes.size(value_of(node)))
         for node, condition in asserted.items():
             self._sizes.assume(condition, origin_of(node))
+
+    def _add_readers(self, nodes: Sequence[Node]) -> list[Node]:
+        """Gives the `item` calls that export took to equal some other size, to be checked."""
+        presumed, seen = [], set()
+        for node in filter(self._holds_integer, nodes):
+            expr = expression_of(value_of(node))
+            if pure_key(node) in _ITEMS and node.args[0] not in seen:
+                seen.add(node.args[0])
+                if self._sizes.is_known(value_of(node)) or expr in self._sizes.readers:
+                    presumed.append(node)
+            self._sizes.readers.setdefault(expr, functools.partial(self._measure, node))
+        return presumed
 
     def _holds_integer(self, node: Node) -> bool:
         """Whether the node is an integer that only a tensor on the device has."""
@@ -272,7 +284,9 @@ class Conversion:
             writer = ProgramWriter(steps, self._crosses, self._outer)
             program = writer.finish(outputs)
             inputs = [self.value(node, node) for node in writer.inputs]
-            results = outputs and _native.call_pytorch(
+            if not outputs:
+                return
+            results = _native.call_pytorch(
                 self.importer,
                 sorted({origin_of(node) for node in steps} - {-1}),
                 program,

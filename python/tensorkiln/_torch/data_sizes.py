@@ -15,7 +15,8 @@ from tensorkiln._torch.sizes import Sizes, expression_of
 
 
 def _elements(*tensors: torch.Tensor) -> Any:
-    return functools.reduce(operator.mul, torch.broadcast_shapes(*(x.shape for x in tensors)), 1)
+    shape = torch.broadcast_shapes(*(x.shape for x in tensors))  # type: ignore[no-untyped-call]
+    return functools.reduce(operator.mul, shape, 1)
 
 
 def _largest_mask(indices: list[torch.Tensor | None]) -> Any:
@@ -53,7 +54,8 @@ def _name(node: Node, symbol: Any, sizes: Sizes) -> None:
     arguments = torch.fx.node.map_arg(named_arguments(node), value_of)
     assert isinstance(arguments, dict)
     if name == "aten::slice" and expression_of(value_of(node).shape[arguments["dim"]]) == symbol:
-        sizes.define(symbol, _slice_length(arguments, sizes))
+        equal = sizes.asserted_equal(symbol)  # The converter checks it.
+        sizes.define(symbol, _slice_length(arguments, sizes) if equal is None else equal)
     elif name in _LIMITS:
         limit = _LIMITS[name](arguments)
         sizes.declare(symbol, None if limit is None else sizes.size(limit))

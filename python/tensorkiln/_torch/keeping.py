@@ -19,7 +19,7 @@ def kept_origins(
 ) -> dict[int, str]:
     """The reason for each."""
     steps = [node for node in all_nodes(capture.program) if is_step(node)]
-    kept = {}
+    kept: dict[int, str] = {}
     for wish in wishes:
         name, found = _find(wish, model, steps, capture.origins)
         if not found:

@@ -1,5 +1,6 @@
 """Splits a graph between the engine and PyTorch, and writes down PyTorch's part."""
 
+import itertools
 import json
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -39,6 +40,10 @@ def split(
         for operand in node.all_input_nodes:
             yield from [places[operand]] if operand in places else earlier_steps(operand)
 
+    # The same seed then gives the same numbers as in the model.
+    draws = [node for node in steps if node in refused and _is_random(node)]
+    previous_draw = {node: [places[earlier]] for earlier, node in itertools.pairwise(draws)}
+
     def calls(node: Node) -> Iterator[int]:
         """With those such as `nn.Identity` that stand next to it."""
         yield origin_of(node)
@@ -50,7 +55,12 @@ def split(
                 neighbour += direction
 
     units = [
-        (node in refused, is_pinned(node), list(earlier_steps(node)), list(calls(node)))
+        (
+            node in refused,
+            is_pinned(node),
+            [*earlier_steps(node), *previous_draw.get(node, ())],
+            list(calls(node)),
+        )
         for node in steps
     ]
     for is_taken, indices in _native.partition(units, min_calls):
@@ -181,6 +191,10 @@ def handed_on(
     return [
         node for node in results if is_needed(node) or producer(node).meta.get("unbacked_bindings")
     ]
+
+
+def _is_random(node: Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
 def _is_tuple(node: Node) -> bool:

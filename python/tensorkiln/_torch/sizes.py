@@ -114,12 +114,18 @@ class Sizes:
     def define(self, expr: Any, size: Size) -> None:
         self._known.setdefault(expr, size)
 
-    def declare(self, expr: Any, most: Size | None = None, is_size: bool = True) -> Size:
-        """Names a size that something is about to find, unless it must equal a known one."""
+    def asserted_equal(self, expr: Any) -> Size | None:
+        """A known size that this one must equal."""
         for sides in (each.args for each in self.conditions if getattr(each, "rel_op", "") == "=="):
             for one, other in (sides, sides[::-1]):
                 if one == expr and other.free_symbols <= self._known.keys():
-                    return self._known.setdefault(expr, self._translate(other))
+                    return self._translate(other)
+        return None
+
+    def declare(self, expr: Any, most: Size | None = None, is_size: bool = True) -> Size:
+        """Names a size that something is about to find, unless it must equal a known one."""
+        if (equal := self.asserted_equal(expr)) is not None:
+            return self._known.setdefault(expr, equal)
         limits = self._limits.get(expr)
         low, high = (-MOST, MOST) if limits is None else (limits.lower, limits.upper)
         high = int(min(high, MOST if most is None else _native.size_bounds(most)[1]))
@@ -135,21 +141,31 @@ class Sizes:
         for part in condition.args if type(condition).__name__ == "And" else [condition]:
             symbols = part.free_symbols
             of_data = any(symbol.name.startswith("u") for symbol in symbols)
-            if not (part.is_Relational and of_data and symbols <= self._known.keys()):
-                continue
-            with contextlib.suppress(UnsupportedError):
-                excess = self._translate(part.lhs) - self._translate(part.rhs)
-                lack = Size(0) - excess
-                margins = {
-                    "==": excess.min(lack),
-                    "!=": excess.max(lack) - Size(1),
-                    ">=": excess,
-                    ">": excess - Size(1),
-                    "<=": lack,
-                    "<": lack - Size(1),
-                }
+            if of_data and symbols <= self._known.keys():
                 text = f"{part}, where {', '.join(sorted(map(str, symbols)))} depends on data"
-                _native.assume(self._importer, origin, margins[part.rel_op], text)
+                with contextlib.suppress(UnsupportedError):
+                    _native.assume(self._importer, origin, self._margin(part), text)
+
+    def _margin(self, condition: Any) -> Size:
+        """A size that is negative just where the condition fails."""
+        kind = type(condition).__name__
+        if kind in ("And", "Or"):
+            join = Size.min if kind == "And" else Size.max
+            return functools.reduce(join, map(self._margin, condition.args))
+        if kind == "Not":
+            return Size(-1) - self._margin(condition.args[0])
+        if not condition.is_Relational:
+            raise UnsupportedError(f"the condition {condition} is not about integers")
+        excess = self._translate(condition.lhs) - self._translate(condition.rhs)
+        lack = Size(0) - excess
+        return {
+            "==": excess.min(lack),
+            "!=": excess.max(lack) - Size(1),
+            ">=": excess,
+            ">": excess - Size(1),
+            "<=": lack,
+            "<": lack - Size(1),
+        }[condition.rel_op]
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
@@ -184,6 +200,12 @@ class Sizes:
         kind = type(expr).__name__
         if kind in _FUNCTIONS:
             return functools.reduce(_FUNCTIONS[kind], map(self._translate, expr.args))
+        if kind == "Piecewise" and expr.args[-1].cond.is_Atom:
+            size = self._translate(expr.args[-1].expr)
+            for piece, condition in expr.args[-2::-1]:
+                holds = (self._margin(condition) + Size(1)).max(Size(0)).min(Size(1))
+                size = size + holds * (self._translate(piece) - size)
+            return size
         if kind in ("Pow", "PowByNatural") and expr.args[1].is_Integer and expr.args[1] > 0:
             return functools.reduce(
                 operator.mul, [self._translate(expr.args[0])] * int(expr.args[1])

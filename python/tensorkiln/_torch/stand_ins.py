@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch._subclasses import fake_impls
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from tensorkiln._torch.nodes import STANDS_FOR
 
@@ -76,7 +77,18 @@ def stand_in_for(function: Callable[..., Any], args: Sequence[Any]) -> Callable[
         function = _RECURRENT[name]
     if getattr(function, "_qualified_op_name", "") == "torchvision::nms":
         function = _NMS
+    if function is torch.nn.functional.batch_norm and args and free_unbacked_symbols(args[0]):
+        function = _batch_norm
     return function
+
+
+def _batch_norm(x: torch.Tensor, mean: Any, variance: Any, **options: Any) -> Any:
+    """PyTorch's own asks whether `x` is empty, which only data can tell."""
+    if options["training"]:
+        return torch.nn.functional.batch_norm(x, mean, variance, **options)
+    return torch.ops.aten._native_batch_norm_legit_no_training(
+        x, options["weight"], options["bias"], mean, variance, 0.0, options["eps"]
+    )[0]
 
 
 def _batched_nms(boxes: Any, scores: Any, idxs: Any, iou_threshold: float) -> Any:

@@ -28,7 +28,15 @@ ops::Slice read_slice(Builder& b, Call& call, Value x) {
 
 Value slice(Builder& b, Call& call) {
   const Value x = call.tensor("self");
-  return b.emit(read_slice(b, call, x), {x});
+  ops::Slice op = read_slice(b, call, x);
+  // Lengths from data that PyTorch holds to be equal, as of x[1:] and x[:-1], need the same form.
+  const Dim& count = call.result().shape[op.axis];
+  const auto is_from_data = [&](std::int64_t id) { return b.graph().symbols[id].name[0] == '?'; };
+  if (any_of(op.count.symbols(), is_from_data)) {
+    b.assume_equal(op.count, count, "slices of one length, which depends on data");
+    op.count = count;
+  }
+  return b.emit(op, {x});
 }
 
 Value take(Builder& b, Value x, std::int64_t axis, const Dim& index) {
