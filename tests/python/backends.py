@@ -24,6 +24,7 @@ class Backend:
         options = {"precision": self.precision, "check": False, **options}
         if self.target == self.device:
             return tk.compile(model, inputs, target=self.target, **options)
+        options["device"] = 9999  # Absent on every machine, so that only the plan is made.
         planned = tk.compile(model, inputs, target=self.target, tune="none", **options)
         return tk.Engine(_native.run_plan_on_cpu(planned._model), planned._signature)
 
