@@ -55,14 +55,15 @@ class Case:
             return "an input or an output is not a tensor of ordinary numbers"
         return next((why for names, why in LEFT_OUT.items() if re.match(names, self.name)), None)
 
-    def data_sets(self):
-        def read(folder, stem):
-            count = len(list(folder.glob(f"{stem}_*.pb")))
-            paths = [folder / f"{stem}_{i}.pb" for i in range(count)]
-            return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+    @staticmethod
+    def arrays(folder, stem):
+        count = len(list(folder.glob(f"{stem}_*.pb")))
+        paths = [folder / f"{stem}_{i}.pb" for i in range(count)]
+        return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
+    def data_sets(self):
         folders = sorted(self.folder.glob("test_data_set_*"))
-        return [(read(folder, "input"), read(folder, "output")) for folder in folders]
+        return [(self.arrays(each, "input"), self.arrays(each, "output")) for each in folders]
 
     def tolerances(self):
         """Those of the suite's own runner."""

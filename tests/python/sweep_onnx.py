@@ -8,7 +8,7 @@ import torch
 import torchvision
 from backends import randomized, relative_error, run_pytorch
 from onnx_models import assert_same, build, compare, ints, normal, oracle, parse
-from test_onnx_models import check_export, export, reader, segmenter
+from test_onnx_models import SHAPES, check_export, export
 
 import tensorkiln as tk
 
@@ -126,7 +126,7 @@ def test_torchvision_through_both_exporters(name, dynamo, tmp_path):
         assert relative_error(engine(x), run_pytorch(model, x)) < 1e-3
 
 
-@pytest.mark.parametrize("make", [segmenter, reader])
+@pytest.mark.parametrize("make", SHAPES)
 def test_varying_sizes_through_the_newer_exporter(make, tmp_path):
     check_export(make, True, tmp_path)
 

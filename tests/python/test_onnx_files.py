@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from onnx_models import build, compare, floats, ints, normal, parse
+from onnx_models import assert_same, build, compare, floats, ints, normal, oracle, parse
+from test_cli import tensorkiln
 
 import tensorkiln as tk
 
@@ -90,6 +91,15 @@ def test_external_data(tmp_path, monkeypatch):
     np.testing.assert_array_equal(build("model.onnx")(**X), expected)
     with pytest.raises(tk.FormatError, match="a model in memory has no folder"):
         build(onnx.load(path, load_external_data=False))
+
+
+def test_the_command_builds_an_engine(tmp_path):
+    path = save_external(tmp_path)
+    tensorkiln("build", path, "-o", tmp_path / "m.kiln", "--shape", "x=1..4,64", "--target", "cpu")
+    engine = tk.load(tmp_path / "m.kiln")
+    assert engine.inputs[0].shape == ((1, 4), 64)
+    assert_same([engine(**X)], oracle(path)(X))
+    assert "onnx::Softmax (opset>=13)" in tensorkiln("ops").stdout
 
 
 def test_external_data_in_a_download_cache(tmp_path):

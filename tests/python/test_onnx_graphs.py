@@ -87,6 +87,13 @@ def test_open_sizes_narrow_to_what_the_model_takes():
         stated(normal(1, 3, 81), normal(1, 2, 5))
 
 
+def test_a_size_that_an_exporter_fixed_in_a_reshape_is_fixed_in_the_input():
+    text = """g (float[n, l, 2] x) => (float[] y) {
+      n = Shape<end=1>(x) shape = Concat<axis=0>(n, ten) y = Reshape(x, shape) }"""
+    engine = compare(parse(text, ten=ints(10)), *xs((1, 5, 2), (3, 5, 2)))
+    assert engine.inputs[0].shape == ((1, 65536), 5, 2)
+
+
 def test_a_varying_size_broadcasts_when_it_is_one(backend):
     model = parse("g (float[n, ?] x, float[m, 3] z) => (float[] y) { y = Sub(x, z) }")
     shapes = [((4, 3), 4), ((1, 3), 4), ((4, 1), 1), ((1, 1), 1)]
@@ -252,7 +259,8 @@ def test_functions_nest_and_take_attributes(capfd):
 
 def test_a_function_that_calls_itself_is_refused():
     text = """g (float[2] x) => (float[] y) { y = local.F(x) }
-      <domain: "local", opset_import: ["local" : 1]> F (p) => (q) { r = local.F(p) q = local.F(r) }"""
+      <domain: "local", opset_import: ["local" : 1]> F (p) => (q) {
+        r = local.F(p) q = local.F(r) }"""
     with pytest.raises(tk.FormatError, match="its functions call themselves"):
         build(parse(text, domains=["local"]))
 
@@ -316,6 +324,7 @@ def test_ports_and_node_order():
     ]
     cut = build(model, outputs=["a"], output_names=["features"])
     assert cut.run({"x": floats(-1, 2)})["features"].tolist() == [0, 2]
+    assert len(build(model, outputs=["a"], shapes={"unused": "1"}).inputs) == 2
 
 
 def test_a_half_model_keeps_its_types(backend):

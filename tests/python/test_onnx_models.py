@@ -13,10 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # The exporters' own.
 
 def export(model, inputs, path, dynamo, varying):
     """`varying` names axes of the only input."""
-    if dynamo:
-        sizes = {"dynamic_shapes": ((varying,),)}
-    else:
-        sizes = {"dynamic_axes": {"x": varying}}
+    sizes = {"dynamic_shapes": ((varying,),)} if dynamo else {"dynamic_axes": {"x": varying}}
     torch.onnx.export(model, inputs, path, input_names=["x"], dynamo=dynamo, verbose=False, **sizes)
     return path
 
@@ -73,10 +70,10 @@ def check_export(make, dynamo, tmp_path):
         assert_close(engine(x), run_pytorch(model, x), 1e-4)
 
 
-# The newer exporter is slow, so sweep_onnx.py has its other models.
-@pytest.mark.parametrize(("make", "dynamo"), [*((make, False) for make in SHAPES), (encoder, True)])
-def test_exported_models(make, dynamo, tmp_path):
-    check_export(make, dynamo, tmp_path)
+@pytest.mark.parametrize("make", SHAPES)
+def test_exported_models(make, tmp_path):
+    """The newer exporter is slow, so it is in sweep_onnx.py."""
+    check_export(make, False, tmp_path)
 
 
 def download(repository, name):

@@ -31,12 +31,12 @@ def left_out(*reasons):
 def test_what_is_left_out_is_refused():
     for case in left_out("an input", "random", "about", "decodes", "decision"):
         # An engine takes bfloat16 tensors, which NumPy lacks, and an optional that holds a tensor.
-        # Dropout is refused in the run that turns its training mode on.
-        if "training_dropout" in case.name:
-            with pytest.raises(tk.InputError, match="out of training mode"):
-                onnx_suite.check(case, "cpu")
-        elif not re.search("BFLOAT16|optional_.*(tensor|empty_optional_input|element$)", case.name):
-            assert not onnx_backend.is_compatible(case.model()), case.name
+        if re.search("BFLOAT16|test_optional_(has|get.*tensor)", case.name):
+            continue
+        with pytest.raises(tk.Error, match=r"cannot be compiled|out of training mode"):
+            onnx_backend.prepare(case.model()).run(
+                case.arrays(case.folder / "test_data_set_0", "input")
+            )
 
 
 def test_cases_whose_own_results_are_off():

@@ -37,7 +37,8 @@ Names wanted_outputs(const StoredGraph& graph, const ImportOptions& options) {
   return outputs;
 }
 
-/// An input that has an initializer is a weight, and one that a cut graph does not read is dropped.
+/// An input that has an initializer is a weight. One that a cut graph does not read is dropped,
+/// unless the user names it.
 std::vector<FileInput> find_inputs(const StoredGraph& graph, const ImportOptions& options) {
   const bool is_cut = !options.outputs.empty();
   const NodeOrder part = is_cut ? order_nodes(graph, options.outputs) : NodeOrder();
@@ -47,8 +48,10 @@ std::vector<FileInput> find_inputs(const StoredGraph& graph, const ImportOptions
     TK_REQUIRE(FormatError, seen.insert(input.name).second, "two inputs are named '{}'",
                input.name);
     if (graph.initializers.contains(input.name)) continue;
-    if (is_cut && !std::binary_search(part.sources.begin(), part.sources.end(), input.name))
-      continue;
+    const auto names_it = [&](const auto& item) { return item.first == InputKey(input.name); };
+    const bool is_stated = any_of(options.shapes, names_it) || any_of(options.examples, names_it);
+    const bool is_read = std::binary_search(part.sources.begin(), part.sources.end(), input.name);
+    if (is_cut && !is_read && !is_stated) continue;
     TK_REQUIRE(UnsupportedError, input.kind == "tensor",
                "the input '{}' is a {}, which an engine cannot take", input.name, input.kind);
     TK_REQUIRE(UnsupportedError, holder_of(input.element) && !is_narrow(input.element),

@@ -85,6 +85,14 @@ void Sizes::require(const Dim& margin, const std::string& text) {
 
 void Sizes::require_equal(const Dim& a, const Dim& b, const std::string& text) {
   if (a == b) return;
+  // Without its common factors, n * length == n * 5 says what the length is.
+  for (const std::int64_t id : symbols_of(a)) {
+    const Dim factor(b_.graph().symbols[id]);
+    const auto divides = [&](const Dim& size) { return floor_div(size, factor) * factor == size; };
+    if (factor.bounds().min > 0 && divides(a) && divides(b)) {
+      return require_equal(floor_div(a, factor), floor_div(b, factor), text);
+    }
+  }
   if (conditions_ == 0) open_.join(a, b);
   require(a - b, text);
   require(b - a, text);
