@@ -11,6 +11,15 @@ namespace {
 
 const AtLoad kDefinitions(define_ops<Normalize, Attention>);
 
+constexpr double kNever = -std::numeric_limits<double>::infinity();
+
+/// The maximum, also where data may leave an axis empty.
+Value highest_of(Builder& b, Value x, const Ints& axes) {
+  Pad pad{Shape(b.rank(x), 0), Shape(b.rank(x), 0), kNever};
+  for (const std::int64_t axis : axes) pad.after[axis] = b.size(x, axis).bounds().min > 0 ? 0 : 1;
+  return b.reduce(Reduction::max, all_equal(pad.after, 0) ? x : b.emit(pad, {x}), axes);
+}
+
 template <class Composite>
 Tensor evaluate_spelling(const Composite& op, const Tensors& inputs) {
   Graph graph;
@@ -39,7 +48,7 @@ Value Normalize::spell(Builder& b, const Values& inputs) const {
     const Value variance = b.reduce(Reduction::mean, b.mul(centred, centred), axes);
     return b.div(centred, b.apply(Fn::sqrt, {b.add(variance, epsilon)}));
   }
-  const Value shifted = b.sub(x, b.reduce(Reduction::max, x, axes));
+  const Value shifted = b.sub(x, highest_of(b, x, axes));
   const Value powers = b.apply(Fn::exp, {shifted});
   const Value total = b.reduce(Reduction::sum, powers, axes);
   return kind == Normalization::softmax ? b.div(powers, total)
@@ -62,7 +71,6 @@ Type Attention::infer(const Types& inputs) const {
 Tensor Attention::evaluate(const Tensors& inputs) const { return evaluate_spelling(*this, inputs); }
 
 Value Attention::spell(Builder& b, const Values& inputs) const {
-  constexpr double kNever = -std::numeric_limits<double>::infinity();
   // The scores stay in float32, so that masks and large products keep their range.
   const DType precision = std::exchange(b.provenance.precision, DType::float32);
   Value scores = b.mul(b.emit(MatMul{}, {inputs[0], b.swap_axes(inputs[1], 2, 3)}), scale);
@@ -70,7 +78,7 @@ Value Attention::spell(Builder& b, const Values& inputs) const {
     const Value mask = inputs[3];
     scores = b.dtype(mask) == DType::boolean ? b.select(mask, scores, kNever) : b.add(scores, mask);
   }
-  const Value highest = b.reduce(Reduction::max, scores, {3});
+  const Value highest = highest_of(b, scores, {3});
   const Value powers =
       b.apply(Fn::exp, {b.sub(scores, b.select(b.equal(highest, kNever), 0.0, highest))});
   // The total is at least 1, unless every key is masked.

@@ -4,6 +4,7 @@ PyTorch's own decomposition does that in full, but takes several times as long a
 models need none of it: their only writes are such as `relu_` on a value that nothing else sees.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -75,7 +76,7 @@ def lower(
         )
 
     origins = {-2, *whole, *(origin for _, origin in refused)}  # The first stands for the rest.
-    table = dict(torch.export.default_decompositions().materialize())
+    table = dict(_decompositions())
     for operator in list(table):
         key = operator_key(operator)
         if all(stays(key, origin) for origin in origins):
@@ -90,8 +91,13 @@ def lower(
     return lowered
 
 
+@functools.cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    return torch.export.default_decompositions().materialize()
+
+
 def can_decompose(node: Node) -> bool:
-    return is_write(node) or node.target in torch.export.default_decompositions()
+    return is_write(node) or node.target in _decompositions()
 
 
 def weight_writes(program: ExportedProgram) -> Iterator[tuple[Node, str]]:

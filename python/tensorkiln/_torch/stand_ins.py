@@ -1,8 +1,9 @@
 """Tells export the truth about calls whose results it would get wrong.
 
 It follows a recurrent layer step by step, which fixes the length. It believes that `nms` keeps at
-least two boxes, and that `unique` counts in its input's type. `batched_nms` branches on the number
-of boxes. A stand-in is an operator that only says what shapes it gives.
+least two boxes, that `masked_select` does not broadcast, and that `unique` and `bincount` count in
+their input's type. `batched_nms` branches on the number of boxes.
+A stand-in is an operator that only says what shapes it gives.
 """
 
 import contextlib
@@ -43,6 +44,17 @@ def _kept_boxes(boxes: torch.Tensor, *rest: Any) -> torch.Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 
 
+def _selected(x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    return x.new_empty(torch.library.get_ctx().new_dynamic_size())
+
+
+def _bins(x: torch.Tensor, weights: torch.Tensor | None = None, minlength: int = 0) -> torch.Tensor:
+    dtype = torch.int64 if weights is None else weights.dtype
+    if weights is not None and dtype != torch.float32:
+        dtype = torch.float64
+    return x.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=dtype)
+
+
 _RECURRENT = {
     name: _define(
         str(getattr(torch.ops.aten, name).input._schema).replace(f"aten::{name}.input", name),
@@ -61,8 +73,20 @@ _define(
     _kept_boxes,
 )
 
+_COUNTING = {
+    name: _define(
+        str(getattr(torch.ops.aten, name).default._schema).removeprefix("aten::"),
+        results,
+        f"aten::{name}.default",
+    )
+    for name, results in (("bincount", _bins), ("masked_select", _selected))
+}
+
 #: For programs that were exported without us.
-DECOMPOSITIONS = {getattr(torch.ops.aten, name).input: op for name, op in _RECURRENT.items()}
+DECOMPOSITIONS = {
+    **{getattr(torch.ops.aten, name).input: op for name, op in _RECURRENT.items()},
+    **{getattr(torch.ops.aten, name).default: op for name, op in _COUNTING.items()},
+}
 
 
 def needs_retracing(target: object) -> bool:
@@ -75,6 +99,12 @@ def stand_in_for(function: Callable[..., Any], args: Sequence[Any]) -> Callable[
     # The form for packed sequences has their lengths where this one has its state.
     if name in _RECURRENT and function is getattr(torch, name) and isinstance(args[3], bool):
         function = _RECURRENT[name]
+    if (
+        name in _COUNTING
+        and function in (getattr(torch, name), getattr(torch.Tensor, name))
+        and args
+    ):
+        function = _COUNTING[name]
     if getattr(function, "_qualified_op_name", "") == "torchvision::nms":
         function = _NMS
     if function is torch.nn.functional.batch_norm and args and free_unbacked_symbols(args[0]):

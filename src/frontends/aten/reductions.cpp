@@ -34,7 +34,14 @@ auto truth(Reduction kind) {
       call.ignore({"keepdim"});
       return b.cast(x, call.result().dtype);
     }
-    return b.cast(reduce(b, call, kind, x), call.result().dtype);
+    if (b.type(x).elements().bounds().min > 0) {
+      return b.cast(reduce(b, call, kind, x), call.result().dtype);
+    }
+    // No elements have no extreme, but they do have a count.
+    const bool is_any = kind == Reduction::max;
+    const Value exceptions = b.cast(is_any ? x : logical_not(b, x), DType::int64);
+    const Value none = b.equal(reduce(b, call, Reduction::sum, exceptions), 0.0);
+    return b.cast(is_any ? logical_not(b, none) : none, call.result().dtype);
   };
 }
 
