@@ -68,9 +68,8 @@ Wire suppress(Scope& s, const Node& node) {
   const Shape flat{product(shape)};
   const Wire numbers = s.op("Concat", {s.reshape(groups, shape, flat), s.integers({0})},
                             {{"axis", std::int64_t{0}}});
-  const Wire highest = s.reshape(reduce(s, "ReduceMax", numbers, {0}), {1}, {});
-  const Wire classes = s.op(
-      "Reshape", {s.op("Range", {zero, s.op("Add", {highest, one}), one}), s.integers({-1, 1})});
+  const Wire named = where(s, less(s, numbers, zero), zero, numbers);
+  const Wire classes = s.op("Reshape", {s.op("Unique", {named}), s.integers({-1, 1})});
   const Wire is_member = s.op("Equal", {s.reshape(groups, shape, {shape[0], 1, shape[1]}), classes},
                               {}, DType::boolean);
   const Wire count = s.size(shape[1]);

@@ -2,6 +2,8 @@
 
 #include "ops/movement.h"
 
+#include <limits>
+
 #include "export/scope.h"
 #include "ops/scatter.h"
 
@@ -85,6 +87,17 @@ Wire gather(Scope& s, const Node& node) {
               {{"axis", span->front()}});
 }
 
+/// ONNX does not say that a scatter's min and max pass NaN on.
+Wire scatter_with_nan(Scope& s, const Wires& inputs, StoredAttributes attributes) {
+  const Wire extreme = s.op("ScatterElements", inputs, attributes);
+  const auto marks = [&](const Wire& x) { return s.cast(is_nan(s, x), DType::float32); };
+  attributes["reduction"] = std::string("max");
+  const Wire any_nan =
+      s.op("ScatterElements", {marks(inputs[0]), inputs[1], marks(inputs[2])}, attributes);
+  return where(s, s.cast(any_nan, DType::boolean),
+               s.number(std::numeric_limits<double>::quiet_NaN(), extreme.dtype), extreme);
+}
+
 Wire scatter(Scope& s, const Node& node) {
   using ops::Update;
   const auto& op = *node.op.as<ops::Scatter>();
@@ -97,6 +110,7 @@ Wire scatter(Scope& s, const Node& node) {
     s.need(orders ? 18 : 16, fmt::format("a scatter with {}", op.update));
     attributes["reduction"] = std::string(enum_name(op.update));
     for (const int i : {0, 2}) inputs[i] = carried(s, inputs[i]);
+    if (orders && is_float(inputs[0].dtype)) return scatter_with_nan(s, inputs, attributes);
   }
   return s.op(s.opset() >= 11 ? "ScatterElements" : "Scatter", inputs, attributes);
 }

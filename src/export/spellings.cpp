@@ -42,12 +42,34 @@ Value complementary_erf(Builder& b, Value x) {
   for (int term = 16; term > 0; --term) fraction = b.add(x, b.div(term / 2.0, fraction));
   const Value bell = b.apply(Fn::exp, {b.apply(Fn::neg, {b.mul(x, x)})});
   const Value tail = b.div(b.mul(bell, std::numbers::inv_sqrtpi), fraction);
-  return b.select(b.less(2.0, x), tail, b.sub(1.0, b.apply(Fn::erf, {x})));
+  return b.select(b.less(x, 2.0), b.sub(1.0, b.apply(Fn::erf, {x})), tail);
+}
+
+/// Stirling's series, 8 further up where it converges, and reflected for small numbers.
+Value log_gamma(Builder& b, Value narrow) {
+  const Value x = b.cast(narrow, DType::float64);
+  const auto log = [&](Value v) { return b.apply(Fn::log, {v}); };
+  const Value reflects = b.less(x, 0.5);
+  const Value y = b.select(reflects, b.sub(1.0, x), x);
+  const Value z = b.add(y, 8.0);
+  Value series = b.div(1.0 / 1188, b.mul(z, z));
+  for (const double term : {-1.0 / 1680, 1.0 / 1260, -1.0 / 360}) {
+    series = b.div(b.add(series, term), b.mul(z, z));
+  }
+  Value sum = b.add(b.sub(b.mul(b.sub(z, 0.5), log(z)), z), b.div(b.add(series, 1.0 / 12), z));
+  sum = b.add(sum, std::log(2 * std::numbers::pi) / 2);
+  for (int step = 0; step < 8; ++step) sum = b.sub(sum, log(b.add(y, static_cast<double>(step))));
+  const Value size = b.apply(Fn::abs, {x});
+  const Value angle = b.mul(b.sub(size, b.apply(Fn::floor, {size})), std::numbers::pi);
+  const Value mirrored = b.sub(log(b.div(std::numbers::pi, b.apply(Fn::sin, {angle}))), sum);
+  const Value result = b.select(reflects, mirrored, sum);
+  return b.cast(b.select(b.equal(size, kInfinity), size, result), b.dtype(narrow));
 }
 
 MaybeValue spell_function(Builder& b, Fn fn, const Values& inputs) {
   const Value x = inputs[0];
   if (fn == Fn::atan2) return arc_tangent(b, x, inputs[1]);
+  if (fn == Fn::lgamma) return log_gamma(b, x);
   if (fn == Fn::erfc) return complementary_erf(b, x);
   if (fn == Fn::trunc) {
     return b.select(b.less(x, 0.0), b.apply(Fn::ceil, {x}), b.apply(Fn::floor, {x}));
@@ -151,6 +173,10 @@ Value adapt_axis(Builder& b, Pooling kind, Value x, int axis, const Dim& results
 bool onnx_has(const ops::Pool& pool, const Shape& from, const Shape& to, std::int64_t opset) {
   const ops::Window& w = pool.window;
   if (pool.kind == Pooling::sum) return false;
+  // ONNX Runtime 1.24 gets this one wrong.
+  if (pool.kind == Pooling::padded_mean && w.rank() == 3 && w.is_padded() && opset >= 19) {
+    return false;
+  }
   if (pool.ceil_mode && (opset < 10 || pool.kind == Pooling::padded_mean)) return false;
   return all_of(iota(0, w.rank()), [&](std::int64_t i) {
     const Dim slack =
@@ -240,6 +266,13 @@ MaybeValue spell(Rewriter& b, const Node& node, const Shape& shape, const Dialec
   if (const auto* normalize = op.as<ops::Normalize>()) {
     return spell_normalize(b, *normalize, node.inputs[0], dialect);
   }
+  if (const auto* reduce = op.as<ops::Reduce>(); reduce && reduce->kind == Reduction::mean) {
+    // ONNX leaves the mean of nothing open.
+    const Dim count = product(pick(b.shape(node.inputs[0]), reduce->axes));
+    if (count.bounds().min > 0) return std::nullopt;
+    const Value sum = b.reduce(Reduction::sum, node.inputs[0], reduce->axes);
+    return b.div(sum, b.cast(size_value(b, count), b.dtype(sum)));
+  }
   const auto* scan = op.as<ops::Scan>();
   if (scan == nullptr || (scan->kind == Reduction::sum && dialect.has("CumSum", 11))) return {};
   return scan_by_doubling(b, *scan, node.inputs[0]);
@@ -248,7 +281,8 @@ MaybeValue spell(Rewriter& b, const Node& node, const Shape& shape, const Dialec
 }  // namespace
 
 Graph spell_for_onnx(const Graph& graph, const Dialect& dialect) {
-  const Graph spelled = rewrite_computation(graph, [&](Rewriter& builder, const Node& node) {
+  const Graph spelled = rewrite(graph, [&](Rewriter& builder, const Node& node) -> MaybeValue {
+    if (graph.is_constant(node)) return std::nullopt;
     return spell(builder, node, graph.type(node.output()).shape, dialect);
   });
   return fold_constants(remove_dead_code(remove_no_ops(spelled)));

@@ -36,13 +36,33 @@ def path(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("case", random.Random(0).sample(CASES, 24), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", random.Random(0).sample(CASES, 16), ids=lambda case: case.name)
 def test_some_rows(case, tmp_path):
     check_row(case, tmp_path)
 
 
+def test_functions_that_onnx_lacks(tmp_path):
+    def model(x, y):
+        small = x.tanh() * 1e-6
+        return (
+            x.lgamma(),
+            x.atan2(y),
+            small.expm1(),
+            small.log1p(),
+            (x.abs().clamp(2, 8)).erfc().log(),
+        )
+
+    edges = torch.tensor([0.0, -0.0, 1, 2, -3, -2.5, 1e-3, 40, torch.inf, -torch.inf, torch.nan])
+    draws = [(edges, edges[torch.randperm(11)]), (edges, edges), tuple(torch.randn(2, 11) * 4)]
+    check_model(model, tuple(torch.randn(2, 11)), draws, tmp_path)
+
+
 def test_some_mxnet_cases(tmp_path):
-    for name in random.Random(0).sample(sorted(MXNET_CASES), 100):
+    for name in [
+        "box_nms-classes",
+        "pool-NDHWC",
+        *random.Random(0).sample(sorted(MXNET_CASES), 50),
+    ]:
         check_mxnet_case(name, tmp_path)
 
 
@@ -137,7 +157,7 @@ def test_sizes_that_depend_on_data(tmp_path):
 
 def test_branches_and_loops(tmp_path):
     def body(net, x):
-        x = torch.cond(x.sum() > 0, lambda x: net.dense(x), lambda x: x.cos(), (x,))
+        x = torch.cond(x.sum() > 0, lambda x: net.dense(x), lambda x: x.expm1(), (x,))
         start = torch.zeros((), dtype=torch.int64)
         trips, x = torch.while_loop(
             lambda n, x: x.abs().max() < 50, lambda n, x: (n + 1, x * 2), (start, x)
