@@ -28,6 +28,11 @@ test-opinfo: TARGETS = _native
 test-opinfo: build
 	$(PYTHON) tests/python/opinfo.py --jobs $(JOBS) $(ARGS)
 
+.PHONY: test-export
+test-export: TARGETS = _native
+test-export: build
+	$(PYTHON) -m pytest -q -n $(JOBS) tests/python/sweep_onnx_export.py $(ARGS)
+
 .PHONY: test-onnx
 test-onnx: TARGETS = _native
 test-onnx: build

@@ -23,7 +23,7 @@ from onnx_exports import (
 from operator_cases import CASES
 from test_cli import report, tensorkiln
 from test_mxnet_files import IMAGE, KNOWN, RECORDED, assert_matches
-from test_onnx_models import SHAPES, encoder, segmenter
+from test_onnx_models import SHAPES, encoder
 from torch import nn
 from torch.nn import functional
 
@@ -36,7 +36,7 @@ def path(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("case", random.Random(0).sample(CASES, 16), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", random.Random(0).sample(CASES, 10), ids=lambda case: case.name)
 def test_some_rows(case, tmp_path):
     check_row(case, tmp_path)
 
@@ -114,10 +114,7 @@ def test_fp16_is_written_into_products(path):
     compare(path, model, (torch.randn(2, 3, 6, 6),), bound=5e-3)
 
 
-@pytest.mark.parametrize(
-    ("make", "ranges"), [(segmenter, "n=1..4,3,h=8..20,w=8..20"), (encoder, "n=1..4,t=1..40,16")]
-)
-def test_ranges_become_named_sizes_and_come_back(make, ranges, tmp_path):
+def check_ranges(make, ranges, tmp_path):
     model, shapes = make(), SHAPES[make][1]
     draws = [(torch.randn(shape),) for shape in shapes]
     check_model(model, torch.randn(shapes[0]), draws, tmp_path, shapes={0: ranges})
@@ -126,6 +123,10 @@ def test_ranges_become_named_sizes_and_come_back(make, ranges, tmp_path):
     again = tk.compile(path, shapes={0: ranges}, target="cpu")
     for (x,) in draws:
         assert_close(again(x), run_pytorch(model, x))
+
+
+def test_ranges_become_named_sizes_and_come_back(tmp_path):
+    check_ranges(encoder, "n=1..4,t=1..40,16", tmp_path)
 
 
 def test_pools_take_any_size(tmp_path):

@@ -166,9 +166,9 @@ def check_same_kernels(make, exporter, folder):
     assert_close(tk.compile(path, target="cpu")(*inputs), run_pytorch(model, *inputs), 1e-4)
 
 
-# The newer exporter is slow, so sweep_onnx_export.py has the other pairs.
+# The newer exporter is slow, so sweep_onnx_export.py has it and the other pairs.
 @pytest.mark.parametrize(
-    ("make", "exporter"), [(bert, "script"), (vit, "dynamo"), (vit, "ours"), (resnet, "script")]
+    ("make", "exporter"), [(bert, "script"), (vit, "script"), (vit, "ours"), (resnet, "script")]
 )
 def test_an_exported_model_has_the_same_kernels(make, exporter, tmp_path):
     check_same_kernels(make, exporter, tmp_path)
