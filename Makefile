@@ -22,7 +22,8 @@ demo: build
 
 test: build
 	OMP_WAIT_POLICY=passive $(BUILD)/bin/tensorkiln_tests --gtest_brief=1
-	TENSORKILN_BUILD="$(abspath $(BUILD))" $(PYTHON) -m pytest -q
+	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
+	  -n $(JOBS) --dist worksteal
 
 test-opinfo: TARGETS = _native
 test-opinfo: build

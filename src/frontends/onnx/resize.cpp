@@ -59,7 +59,7 @@ Value coordinates(Builder& b, const Method& how, const Axis& axis) {
   if (how.frame == "pytorch_half_pixel") return b.select(is_single, 0.0, shifted);
   if (how.frame == "half_pixel") return shifted;
   const Value lost = b.sub(1.0, b.div(real(b, axis.to), axis.length));
-  return b.add(shifted, b.mul(b.mul(real(b, axis.from), 0.5), lost));
+  return rounded(b, b.add(shifted, b.mul(b.mul(real(b, axis.from), 0.5), lost)));
 }
 
 Value index_within(Builder& b, Value whole, const Axis& axis) {
