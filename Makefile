@@ -14,16 +14,17 @@ LINT_PACKAGES = clang-format $(shell apt-cache show clang-tidy-22 >/dev/null 2>&
 CXX_FILES = $(shell find include src python/binding tests/cpp examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh')
 
-.PHONY: demo test test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-cpu bench-shapes build packages clean
+.PHONY: demo test test-thorough test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-cpu bench-shapes build packages clean
 
 demo: TARGETS = _native
 demo: build
 	$(PYTHON) examples/classify.py $${IMAGE:+"$$IMAGE"}
 
-test: build
+test: MARKS = not thorough
+test test-thorough: build
 	OMP_WAIT_POLICY=passive $(BUILD)/bin/tensorkiln_tests --gtest_brief=1
 	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
-	  -n $(JOBS) --dist worksteal
+	  -n $(JOBS) --dist worksteal -m "$(MARKS)"
 
 test-opinfo: TARGETS = _native
 test-opinfo: build

@@ -36,10 +36,6 @@ target_compile_options(onnx_schema PRIVATE -O1 -w)
 target_link_libraries(onnx_schema PRIVATE protobuf::libprotobuf-lite)
 target_link_libraries(core INTERFACE onnx_schema)
 
-# Importing and exporting take little time, and compiling them with -O2 would take much.
-file(GLOB onnx_sources src/frontends/onnx/*.cpp src/export/*.cpp)
-set_source_files_properties(${onnx_sources} PROPERTIES COMPILE_FLAGS $<$<CONFIG:Release>:-O1>)
-
 # The generated header is slow to parse, so only these files see it.
 get_target_property(protobuf_folders protobuf::libprotobuf-lite INTERFACE_INCLUDE_DIRECTORIES)
 list(REMOVE_ITEM protobuf_folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})

@@ -69,7 +69,10 @@ Values call_pytorch(Importer& importer, const Ints& origins, const std::string& 
 auto find_pieces(const std::vector<UnitRow>& rows, std::int64_t min_calls) {
   const auto to_unit = [](const UnitRow& row) {
     const auto& [refused, pinned, operands, calls] = row;
-    return Unit{refused ? Unit::Fate::refused : pinned ? Unit::Fate::pinned : Unit::Fate::taken, operands, calls};
+    return Unit{refused  ? Unit::Fate::refused
+                : pinned ? Unit::Fate::pinned
+                         : Unit::Fate::taken,
+                operands, calls};
   };
   return map(partition(map(rows, to_unit), min_calls),
              [](const Piece& piece) { return std::pair(piece.is_taken, piece.units); });

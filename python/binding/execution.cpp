@@ -32,8 +32,8 @@ TensorView view_for(const CompiledModel& model, const char* kind, const TensorIn
   }
   // The runtime would copy a framework's tensor as it does an array, and so hide a slow mistake.
   TK_REQUIRE(InputError, !PyCapsule_CheckExact(tensor.ptr()) || view.device == model.device(),
-             "{} '{}' must be on {}; got a tensor on {}", kind, port.name, to_string(model.device()),
-             to_string(view.device));
+             "{} '{}' must be on {}; got a tensor on {}", kind, port.name,
+             to_string(model.device()), to_string(view.device));
   return view;
 }
 

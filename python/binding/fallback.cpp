@@ -42,8 +42,9 @@ nb::object to_capsule(const Held& given) {
                                 delete self;
                               }};
   managed->tensor.data = view.data;
-  managed->tensor.device = {view.device == Device{} ? nb::device::cpu::value : nb::device::cuda::value,
-                            view.device.index};
+  managed->tensor.device = {
+      view.device == Device{} ? nb::device::cpu::value : nb::device::cuda::value,
+      view.device.index};
   managed->tensor.ndim = static_cast<std::int32_t>(view.shape.size());
   managed->tensor.dtype = dlpack_type(view.dtype);
   managed->tensor.shape = view.shape.data();
@@ -57,9 +58,9 @@ nb::object to_capsule(const Held& given) {
 
 ForeignProgram load_program(const ops::Foreign& op, Device device) {
   const nb::gil_scoped_acquire lock;
-  const auto program = share(nb::module_::import_("tensorkiln._fallback")
-                                 .attr("load")(nb::bytes(op.program.data(), op.program.size()),
-                                               to_string(device)));
+  const auto program =
+      share(nb::module_::import_("tensorkiln._fallback")
+                .attr("load")(nb::bytes(op.program.data(), op.program.size()), to_string(device)));
   return [program](const std::vector<Held>& inputs, void* stream) {
     const nb::gil_scoped_acquire run_lock;
     nb::list capsules;

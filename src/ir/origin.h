@@ -16,7 +16,7 @@ struct Origin {
   /// Such as "model.py:27, in forward: t = self.layers(t)".
   std::string place() const {
     if (file.empty()) return "an unknown line";
-    return file + ":" + std::to_string(line) + ", in " + function +
+    return file + (line > 0 ? ":" + std::to_string(line) : "") + ", in " + function +
            (source.empty() ? "" : ": " + source);
   }
 };

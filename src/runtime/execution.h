@@ -19,7 +19,8 @@ class Execution {
   void bind(int port, const TensorView& tensor);
   /// Needs every input to be bound. See Context::shape.
   Ints shape(int port) const;
-  /// With an allocator, outputs whose size depends on data are taken from it, whatever is bound to them.
+  /// With an allocator, outputs whose size depends on data are taken from it, whatever is bound to
+  /// them.
   void run(void* stream, const Allocator& allocator = {});
 
   const CompiledModel& model() const { return *model_; }

@@ -30,14 +30,17 @@ def _seed():
     torch.manual_seed(0)
 
 
-def _parameters(backends):
-    return [
-        pytest.param(each, id=each.name, marks=[pytest.mark.gpu] if each.device == "cuda" else [])
-        for each in backends
-    ]
+def _parameters(backends, thorough=()):
+    def marks(each):
+        return [pytest.mark.gpu] * (each.device == "cuda") + [pytest.mark.thorough] * (
+            each.name in thorough
+        )
+
+    return [pytest.param(each, id=each.name, marks=marks(each)) for each in backends]
 
 
-@pytest.fixture(params=_parameters(BACKENDS))
+# In FP32 the CUDA plan differs little from the CPU's.
+@pytest.fixture(params=_parameters(BACKENDS, thorough=["plan-fp32"]))
 def backend(request) -> Backend:
     """Every way to run a model."""
     return request.param

@@ -371,7 +371,7 @@ row("sort", lambda n: (n.sort(stable=True), n[:, :200].argsort(dim=-1, descendin
 row("topk", lambda x: (x.topk(5), x.topk(2, 0, largest=False), x.topk(0)), lambda: shuffled(3000)().view(3, 1000).float())
 row("cummax cummin logcumsumexp", lambda x, y: (x.cummax(1), x.cummin(0), x.logcumsumexp(1), (y * 50).logcumsumexp(0)), special(), f(37, 2))
 row("median nanmedian kthvalue mode", lambda x, y, n: (x.median(), x.median(1), x.kthvalue(3, 0, True), y.median(0), y.nanmedian(1).values, n.mode(1)), distinct(6, 8), special(), i(5, 11, low=0, high=4))
-row("searchsorted bucketize", lambda s, x: (torch.searchsorted(s.sort().values, x), torch.searchsorted(s, x, side="right", sorter=s.argsort()), torch.bucketize(x, s[0].sort().values, right=True, out_int32=True), torch.bucketize(1, s[0, :1])), i(4, 13, low=-3, high=4), special())
+row("searchsorted bucketize", lambda s, x: (torch.searchsorted(s.sort().values, x), torch.searchsorted(s, x, side="right", sorter=s.argsort()), torch.bucketize(x, s[0].sort().values, right=True, out_int32=True), torch.bucketize(1 if torch.__version__ >= "2.11" else s[0, 0], s[0, :1])), i(4, 13, low=-3, high=4), special())
 
 # Signals
 row("_fft_r2c _fft_c2c _fft_c2r _neg_view", lambda x: (*real(torch.fft.rfft(x), torch.fft.fft2(x, norm="ortho"), torch.fft.ihfft(x, 9, 1)), torch.fft.irfft2(z := torch.view_as_complex(x[..., :2].contiguous()), (4, 7)), torch.fft.hfft(z), z.conj().imag), f(3, 5, 6))

@@ -72,7 +72,7 @@ def test_while_loop(backend):
 
 @pytest.mark.parametrize("shapes", [None, {"x": "2..50,3"}])
 def test_scan_and_map(fp32_backend, shapes):
-    if shapes and torch.__version__ < "2.9":
+    if shapes and torch.__version__ < "2.11":
         pytest.skip("this PyTorch's export fixes the length of a map")
 
     def model(x):

@@ -14,7 +14,9 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from tensorkiln._errors import Error, InputError, UnsupportedError
 from tensorkiln._shapes import Axis, Ranges, Shapes
 from tensorkiln._signature import Signature
-from tensorkiln._torch.origins import TRACED_PLACE, Place, origin_of
+from tensorkiln._torch.control import CONTROL_FLOW
+from tensorkiln._torch.nodes import operator_key
+from tensorkiln._torch.origins import TRACED_PLACE, Origin, Place, label, origin_of
 from tensorkiln._torch.ranges import export_for_ranges
 from tensorkiln._torch.recorder import Recorder
 from tensorkiln._torch.source import Capture, Source, quietly
@@ -110,6 +112,11 @@ class EagerSource(Source):
             raise
         except Exception as error:
             raise _explain(error, self._caller) from error
+        for node in program.graph.nodes:
+            # Newer versions show the recorder no branch and no loop.
+            if origin_of(node) < 0 and operator_key(node.target) in CONTROL_FLOW:
+                label(node, len(recorder.origins))
+                recorder.origins.append(Origin(operator_key(node.target), "", Place.of_node(node)))
         return Capture(
             program,
             recorder.origins,

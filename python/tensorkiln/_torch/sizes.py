@@ -97,7 +97,13 @@ class Sizes:
                     self._known.setdefault(expr, Size(size))
 
     def size(self, size: int | torch.SymInt) -> Size:
-        return self._translate(expression_of(size))
+        expr = expression_of(size)
+        # Of two formulas that are asserted to be equal, one stands for both.
+        for each in self.conditions if self.is_known(size) else ():
+            is_alias = getattr(each, "rel_op", "") == "==" and each.rhs == expr
+            if is_alias and not each.rhs.is_Atom and each.lhs.free_symbols <= self._known.keys():
+                return self._translate(each.lhs)
+        return self._translate(expr)
 
     def is_known(self, size: Any) -> bool:
         """Whether it needs nothing more to be read from a tensor."""

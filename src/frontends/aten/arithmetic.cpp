@@ -168,10 +168,15 @@ const AtLoad kConverters([] {
   define({"trunc"}, rounding(Fn::trunc));
   define({"sign"}, [](Builder& b, Call& call) { return sign(b, call.operand("self")); });
   define({"_neg_view"}, unary(Fn::neg));
-  define({"angle"}, [](Builder& b, Call& call) {
-    const Value x = call.operand("self");
-    return b.apply(Fn::atan2, {0.0, b.select(b.equal(x, 0.0), 0.0, x)});
-  });
+  // PyTorch has changed its mind about -0.
+  for (const bool sees_sign : {false, true}) {
+    const auto angle = [sees_sign](Builder& b, Call& call) {
+      const Value x = call.operand("self");
+      return Values{b.apply(Fn::atan2, {0.0, sees_sign ? x : b.select(b.equal(x, 0.0), 0.0, x)})};
+    };
+    converters().add("aten::angle", angle,
+                     {"", {{"torch", VersionRange(sees_sign ? ">=2.16" : "<2.16")}}});
+  }
   define({"log2"}, logarithm(std::numbers::ln2));
   define({"log10"}, logarithm(std::numbers::ln10));
   define({"reciprocal"}, [](Builder& b, Call& call) { return b.div(1.0, call.operand("self")); });

@@ -79,8 +79,8 @@ Value bincount(Builder& b, Call& call) {
 
 Values nms(Builder& b, Call& call) {
   const MaybeValue groups = call.has("groups") ? MaybeValue(call.tensor("groups")) : std::nullopt;
-  return {non_max_suppression(b, b.widen(call.tensor("dets")), b.widen(call.tensor("scores")), groups,
-                              call.operand("iou_threshold", DType::float64),
+  return {non_max_suppression(b, b.widen(call.tensor("dets")), b.widen(call.tensor("scores")),
+                              groups, call.operand("iou_threshold", DType::float64),
                               call.result().shape[0])};
 }
 

@@ -46,9 +46,8 @@ Value non_max_suppression(Builder& b, Value boxes, Value scores, MaybeValue grou
     ids = b.select(b.less(ids, 0.0), b.sub(b.mul(ids, -2.0), 1.0), b.mul(ids, 2.0));
   }
   const Value kept =
-      b.emit(ops::Suppress{},
-             {b.unsqueeze(at(b, boxes, order), 0), b.unsqueeze(ids, 0),
-              b.cast(b.reshape(threshold, {}), DType::float64)});
+      b.emit(ops::Suppress{}, {b.unsqueeze(at(b, boxes, order), 0), b.unsqueeze(ids, 0),
+                               b.cast(b.reshape(threshold, {}), DType::float64)});
   return at(b, order, places_of_true(b, kept, count));
 }
 
@@ -59,7 +58,8 @@ Unique find_unique(Builder& b, Value x, UniqueOrder order, const MaybeDim& count
 
   // Stable sorts from the last column to the first order the rows as a dictionary would.
   Value places = counting(b, length);
-  for (std::int64_t column = width - 1; column >= 0 && order != UniqueOrder::consecutive; --column) {
+  for (std::int64_t column = width - 1; column >= 0 && order != UniqueOrder::consecutive;
+       --column) {
     const Value keys = b.reshape(b.slice(rows, 1, column, 1), {length});
     places = at(b, places, order_by(b, at(b, keys, places)));
   }
