@@ -14,7 +14,7 @@ LINT_PACKAGES = clang-format $(shell apt-cache show clang-tidy-22 >/dev/null 2>&
 CXX_FILES = $(shell find include src python/binding tests/cpp examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh')
 
-.PHONY: demo test test-thorough test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-cpu bench-shapes build packages clean
+.PHONY: demo test test-thorough test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-cpu bench-shapes bench-exported build packages clean
 
 demo: TARGETS = _native
 demo: build
@@ -93,8 +93,8 @@ format: $(VENV)/installed
 	@clang-format -i $(CXX_FILES)
 	$(PYTHON) -m ruff format
 
-bench-gpu bench-cpu bench-shapes: TARGETS = _native
-bench-gpu bench-cpu bench-shapes: bench-%: build
+bench-gpu bench-cpu bench-shapes bench-exported: TARGETS = _native
+bench-gpu bench-cpu bench-shapes bench-exported: bench-%: build
 	$(PYTHON) benchmarks/$*.py $(ARGS)
 
 # The lock lets several commands share the build folder.
