@@ -272,7 +272,7 @@ std::string Dim::text() const {
   std::string result;
   const auto append = [&](std::int64_t coefficient, std::vector<std::string> factors) {
     if (!result.empty()) result += coefficient < 0 ? " - " : " + ";
-    if (result.empty() && coefficient < 0) result = "-";
+    if (result.empty() && coefficient < 0) result += '-';
     if (factors.empty() || (coefficient != 1 && coefficient != -1)) {
       factors.insert(factors.begin(), std::to_string(coefficient).substr(coefficient < 0 ? 1 : 0));
     }

@@ -131,7 +131,7 @@ class _Attempts:
 
     def with_fallback(self, conversion: Conversion) -> Conversion:
         failures = conversion.failures
-        if failures and not self._writes and conversion.program is not self._capture.program:
+        if failures and not self._obstacles and conversion.program is not self._capture.program:
             # PyTorch does better with a call than with its pieces, and then makes its checks.
             program = self._lower(self._decomposed, failures.origins())
             if not (whole := self._convert(program, {})).failures.fatal:

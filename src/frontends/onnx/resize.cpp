@@ -58,8 +58,9 @@ Value coordinates(Builder& b, const Method& how, const Axis& axis) {
   const Value shifted = b.sub(centres, 0.5);
   if (how.frame == "pytorch_half_pixel") return b.select(is_single, 0.0, shifted);
   if (how.frame == "half_pixel") return shifted;
-  const Value lost = b.sub(1.0, b.div(real(b, axis.to), axis.length));
-  return rounded(b, b.add(shifted, b.mul(b.mul(real(b, axis.from), 0.5), lost)));
+  // Measured from the centre, so that a result which lies there is exactly there on every target.
+  const Value from_centre = b.sub(places, b.mul(real(b, axis.to - 1), 0.5));
+  return b.add(b.mul(last, 0.5), rounded(b, b.div(from_centre, axis.scale)));
 }
 
 Value index_within(Builder& b, Value whole, const Axis& axis) {

@@ -91,6 +91,8 @@ Candidates reduce_candidates(const Problem& problem) {
   for (const auto& [threads, workers] :
        {std::pair(128, 1), {128, 4}, {256, 16}, {128, 32}, {256, 128}, {1024, 256}, {1024, 1024}}) {
     if (workers > 1 && workers > terms) break;
+    // A few threads on a long sum would take minutes just to time.
+    if (workers < 1024 && terms / workers > 4096 && 16 * outputs * workers < enough) continue;
     const bool is_better = outputs * workers < 4 * enough && 2 * std::int64_t{workers} <= terms;
     candidates.insert(is_better ? candidates.begin() : candidates.end(),
                       {fmt::format("reduce {} of {}", workers, threads),
