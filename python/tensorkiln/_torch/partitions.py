@@ -100,7 +100,7 @@ class ProgramWriter:
             self._encode(node)
 
     def finish(self, outputs: Sequence[Node]) -> str:
-        results = [self._as_real(node) for node in outputs]
+        results = [self._encode(node) for node in outputs]
         # Only now is it known how many inputs the calls' numbers follow.
         for index, reference in enumerate(self._results):
             reference["value"] = len(self.inputs) + index
@@ -110,13 +110,6 @@ class ProgramWriter:
         self._calls.append({"op": key, "args": args, "kwargs": kwargs})
         self._results.append({})
         return self._results[-1]
-
-    def _as_real(self, node: Node) -> Any:
-        result = self._encode(node)
-        if not value_of(node).is_complex():
-            return result
-        plain = self._call("aten::resolve_conj.default", [result], {})
-        return self._call("aten::view_as_real.default", [plain], {})
 
     def _encode(self, argument: Any) -> Any:
         if isinstance(argument, Node):
@@ -160,8 +153,6 @@ class ProgramWriter:
         value = value_of(node)
         if not isinstance(value, torch.Tensor):
             return self._call("aten::item.default", [reference], {})
-        if value.is_complex():
-            return self._call("aten::view_as_complex.default", [reference], {})
         return reference
 
 

@@ -5,6 +5,8 @@
 #include "frontends/common/indexing.h"
 #include "frontends/mxnet/shapes.h"
 
+#include "frontends/common/formulas.h"
+
 namespace tensorkiln::frontends::mxnet {
 namespace {
 
@@ -35,11 +37,6 @@ Unary reciprocal_of(const Unary& function = {}) {
 
 Unary rounding(const Unary& function) {
   return [=](Builder& b, Value x) { return is_float(b.dtype(x)) ? function(b, x) : x; };
-}
-
-Value sign(Builder& b, Value x) {
-  const DType dtype = b.dtype(x);
-  return b.sub(b.cast(b.less(0.0, x), dtype), b.cast(b.less(x, 0.0), dtype));
 }
 
 Value round_away_from_zero(Builder& b, Value x) {

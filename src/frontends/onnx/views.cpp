@@ -1,3 +1,4 @@
+#include "frontends/common/tiling.h"
 #include "frontends/onnx/axes.h"
 
 namespace tensorkiln::frontends::onnx {
@@ -125,17 +126,7 @@ Value tile(Builder& b, Call& call) {
   const Shape repeats = call.sizes.read(call.operand(1, DType::int64));
   TK_RULE(std::ssize(repeats) == b.rank(x), "it has {} repeats for {} axes", repeats.size(),
           b.rank(x));
-  Shape single;
-  Shape repeated;
-  Shape joined;
-  for (int axis = 0; axis < b.rank(x); ++axis) {
-    if (repeats[axis] != 1) single.emplace_back(1);
-    if (repeats[axis] != 1) repeated.push_back(repeats[axis]);
-    single.push_back(b.size(x, axis));
-    repeated.push_back(b.size(x, axis));
-    joined.push_back(repeats[axis] * b.size(x, axis));
-  }
-  return b.reshape(b.broadcast(b.reshape(x, single), repeated), joined);
+  return frontends::tile(b, x, repeats);
 }
 
 Converter move_blocks(bool to_space) {
