@@ -57,7 +57,8 @@ add_folders(core src/support src/ir src/ops src/frontends src/passes src/plan sr
                  src/export src/compiler)
 # These take little time to run, and much to compile with -O2.
 file(GLOB_RECURSE cold_sources src/frontends/*.cpp src/export/*.cpp src/passes/*.cpp
-     src/compiler/*.cpp src/cli/*.cpp)
+     src/compiler/*.cpp src/cli/*.cpp python/binding/*.cpp)
+list(FILTER cold_sources EXCLUDE REGEX binding/execution)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_FLAGS $<$<CONFIG:Release>:-O1>)
 include(cmake/arrays.cmake)
 include(cmake/onnx.cmake)

@@ -9,7 +9,7 @@ endif()
 
 add_executable(tensorkiln_cli)
 add_folders(tensorkiln_cli src/cli)
-target_precompile_headers(tensorkiln_cli PRIVATE ${common_headers})
+target_precompile_headers(tensorkiln_cli PRIVATE ${common_headers} <nlohmann/json.hpp>)
 set_target_properties(tensorkiln_cli PROPERTIES OUTPUT_NAME tensorkiln)
 target_include_directories(tensorkiln_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_link_libraries(tensorkiln_cli PRIVATE core)

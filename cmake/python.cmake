@@ -7,6 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native NB_STATIC NOMINSIZE NB_DOMAIN tensorkiln python/binding/module.cpp)
 add_folders(_native python/binding)
 target_link_libraries(_native PRIVATE core)
+target_precompile_headers(_native PRIVATE ${common_headers})
 target_include_directories(_native SYSTEM PRIVATE ${NB_DIR}/include)
 
 if(SKBUILD)
