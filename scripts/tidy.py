@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,45 +13,97 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # From 22 on it skips system headers, which makes it several times as fast.
 VERSION = "-22" if shutil.which("clang-tidy-22") else ""
+# The names under which files register their entries.
+REGISTRARS = ("kConverters", "kDefinitions", "kEmitters", "kRegistration")
+
+Entry = dict[str, str]
 
 
-def flags_of(entry: dict[str, str]) -> list[str]:
-    """The compiler's arguments, without its files."""
+def flags_of(entry: Entry) -> list[str]:
+    """The compiler's arguments, without its files and those that only shape the code it writes."""
     words = shlex.split(entry["command"])[1:]
     for option in ("-o", "-c", "-include"):
         if option in words:
             del words[words.index(option) : words.index(option) + 2]
-    return [*words, "-Wno-unknown-warning-option"]
+    return [word for word in words if not word.startswith(("-O", "-f"))] + [
+        "-Wno-unknown-warning-option"
+    ]
 
 
-def precompile(build: Path, entries: list[dict[str, str]]) -> list[str]:
+def precompile(build: Path, entries: list[Entry]) -> list[str]:
     """The arguments that give clang its own form of the build's precompiled header."""
     source = next(each for each in entries if each["file"].endswith("core.dir/cmake_pch.hxx.cxx"))
     compiler, result = shutil.which(f"clang++{VERSION}"), build / "tidy.pch"
     if compiler is None:
         return []
     header = source["file"].removesuffix(".cxx")
-    options = ["-fpch-instantiate-templates", "-x", "c++-header", header, "-o", str(result)]
+    options = ["-w", "-fpch-instantiate-templates", "-x", "c++-header", header, "-o", str(result)]
     subprocess.run([compiler, *flags_of(source), *options], check=True)
     return ["-include-pch", str(result)]
 
 
-def check(entry: dict[str, str], precompiled: list[str]) -> bool:
-    # The object file is newer whenever the source or any header that it includes has changed.
+def stamp_of(entry: Entry) -> Path:
     words = entry["command"].split()
-    compiled = Path(entry["directory"], words[words.index("-o") + 1])
-    stamp = compiled.with_suffix(".tidy")
-    newest = max(path.stat().st_mtime for path in (compiled, ROOT / ".clang-tidy"))
-    if stamp.exists() and stamp.stat().st_mtime >= newest:
-        return True
-    flags = flags_of(entry) + precompiled * ("core.dir/cmake_pch" in entry["command"])
-    command = [f"clang-tidy{VERSION}", "--quiet", entry["file"], "--", *flags]
+    return Path(entry["directory"], words[words.index("-o") + 1]).with_suffix(".tidy")
+
+
+def has_passed(entry: Entry) -> bool:
+    # The object file is newer whenever the source or any header that it includes has changed.
+    stamp = stamp_of(entry)
+    newest = max(path.stat().st_mtime for path in (stamp.with_suffix(".o"), ROOT / ".clang-tidy"))
+    return stamp.exists() and stamp.stat().st_mtime >= newest
+
+
+def batches(entries: list[Entry]) -> list[list[Entry]]:
+    """Most of the time goes to headers, so files of a folder whose own names differ go together."""
+    found: list[tuple[object, set[str], set[str], list[Entry]]] = []
+    for entry in entries:
+        text = Path(entry["file"]).read_text()
+        private = "".join(re.findall(r"^namespace \{$.*?^\}  // namespace$", text, re.M | re.S))
+        own = set(re.findall(r"^\w[^(={;\n]*?(\w+)(?: final| : .*)?(?:\(| =| ?\{)", private, re.M))
+        own -= set(REGISTRARS)
+        used = set(re.findall(r'(?<![\w.>:"])\w+', re.sub(r"//.*", "", text)))
+        kind = (Path(entry["file"]).parent, flags_of(entry), "foreach_target" in text and text)
+        for its_kind, its_own, its_used, batch in found:
+            if its_kind == kind and len(batch) < 8 and not (own & its_used or its_own & used):
+                its_own |= own
+                its_used |= used
+                batch.append(entry)
+                break
+        else:
+            found.append((kind, own, used, [entry]))
+    return [batch for *_, batch in found]
+
+
+def check(batch: list[Entry], precompiled: list[str]) -> bool:
+    first = batch[0]
+    source = stamp_of(first).with_suffix(".batch.cpp")
+    source.write_text(
+        "".join(
+            "".join(f"#undef {name}\n#define {name} {name}{index}\n" for name in REGISTRARS)
+            + f'#include "{entry["file"]}"\n'
+            for index, entry in enumerate(batch)
+        )
+    )
+    flags = flags_of(first) + precompiled * ("cmake_pch" in first["command"])
+    options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+    command = [
+        f"clang-tidy{VERSION}",
+        *options,
+        source if batch[1:] else first["file"],
+        "--",
+        *flags,
+    ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == 0:
-        stamp.touch()
-    else:
-        print(result.stdout + result.stderr, flush=True)
-    return result.returncode == 0
+        for entry in batch:
+            stamp_of(entry).touch()
+        return True
+    if batch[1:]:  # Perhaps they only clash with each other.
+        verdicts = [check([entry], precompiled) for entry in batch]
+        return all(verdicts)
+    print(result.stdout + result.stderr, flush=True)
+    return False
 
 
 def main() -> int:
@@ -64,9 +117,11 @@ def main() -> int:
         if any(Path(entry["file"]).is_relative_to(folder) for folder in folders)
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda entry: check(entry, precompiled), entries))
+        due = batches([entry for entry in entries if not has_passed(entry)])
+        verdicts = list(pool.map(lambda batch: check(batch, precompiled), due))
+    passed = [has_passed(entry) for entry in entries]
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
-    return 0 if entries and all(passed) else 1
+    return 0 if entries and all(verdicts) else 1
 
 
 if __name__ == "__main__":

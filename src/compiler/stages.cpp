@@ -142,7 +142,8 @@ class Stager {
       const Levels checked(whole_, with_inputs(whole_, {}));
       routines_.main = outline_of(whole_);
       const Routine& main = routines_.main;
-      routines_.main.stages.push_back({main.inputs, main.outputs, {}, {}, add_plan(whole_)});
+      routines_.main.stages.push_back(
+          {.inputs = main.inputs, .outputs = main.outputs, .plan = add_plan(whole_), .bodies = {}});
     } else {
       routines_.main = cut(whole_, {});
     }
@@ -272,7 +273,7 @@ class Stager {
   }
 
   Stage barrier(const Graph& graph, const Node& node, const SymbolSet& known) {
-    Stage stage{.inputs = node.inputs, .outputs = node.outputs, .barrier = node.op};
+    Stage stage{.inputs = node.inputs, .outputs = node.outputs, .barrier = node.op, .bodies = {}};
     if (node.provenance.origin >= 0) stage.origins = {node.provenance.origin};
     if (const auto* foreign = node.op.as<ops::Foreign>()) stage.origins = foreign->origins;
     TK_RULE(all_of(stage.origins,

@@ -17,7 +17,7 @@ struct Stage {
   Ints symbols = {};  ///< Those that the plan depends on.
 
   std::optional<Op> barrier = {};
-  std::vector<Routine> bodies = {};
+  std::vector<Routine> bodies;
   int external = -1;  ///< For a custom kernel or a foreign program, in Routines::externals.
 };
 

@@ -29,7 +29,7 @@ Operand fill(Builder& b, Call& call) {
 }
 
 Value shape_of(Builder& b, Call& call) {
-  const Shape shape = b.shape(call.tensor(0));
+  const Shape& shape = b.shape(call.tensor(0));
   const auto rank = std::ssize(shape);
   const auto place = [&](std::string_view name, std::int64_t otherwise) {
     const std::int64_t given = call.opset < 15 ? otherwise : call.integer(name, otherwise);

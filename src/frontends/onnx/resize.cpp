@@ -60,7 +60,7 @@ Value coordinates(Builder& b, const Method& how, const Axis& axis) {
   if (how.frame == "half_pixel") return shifted;
   // Measured from the centre, so that a result which lies there is exactly there on every target.
   const Value from_centre = b.sub(places, b.mul(real(b, axis.to - 1), 0.5));
-  return b.add(b.mul(last, 0.5), rounded(b, b.div(from_centre, axis.scale)));
+  return b.add(b.mul(last, 0.5), b.div(from_centre, axis.scale));
 }
 
 Value index_within(Builder& b, Value whole, const Axis& axis) {

@@ -73,7 +73,7 @@ Value squeeze(Builder& b, Call& call) {
     // The rank must be the same in every run, so an axis that varies is kept, and may not be 1.
     Ints ones;
     for (int axis = 0; axis < b.rank(x); ++axis) {
-      const Dim size = b.size(x, axis);
+      const Dim& size = b.size(x, axis);
       if (size == 1) ones.push_back(axis);
       if (size.is_static()) continue;
       call.sizes.require(at_least(size - 2, 0 - size),

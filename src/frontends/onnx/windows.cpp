@@ -55,7 +55,7 @@ Placed place_window(Builder& b, Call& call, Value x, const Ints& size, bool ceil
   placed.ceil_mode = false;
   ops::Pad pad{{0, 0}, {0, 0}};
   for (int i = 0; i < window.rank(); ++i) {
-    const Dim length = b.size(x, i + 2);
+    const Dim& length = b.size(x, i + 2);
     const Dim last = (ceil_div(length, window.stride[i]) - 1) * window.stride[i];
     const Dim total = at_least(last + reach(window, i) - length, 0);
     pad.before.push_back(mode == "SAME_UPPER" ? floor_div(total, 2) : ceil_div(total, 2));
