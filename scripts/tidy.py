@@ -1,5 +1,6 @@
 """Runs clang-tidy on each source file that was compiled again since it last passed."""
 
+import functools
 import json
 import os
 import re
@@ -21,13 +22,18 @@ Entry = dict[str, str]
 
 def flags_of(entry: Entry) -> list[str]:
     """The compiler's arguments, without its files and those that only shape the code it writes."""
-    words = shlex.split(entry["command"])[1:]
+    compiler, *words = shlex.split(entry["command"])
     for option in ("-o", "-c", "-include"):
         if option in words:
             del words[words.index(option) : words.index(option) + 2]
-    return [word for word in words if not word.startswith(("-O", "-f"))] + [
-        "-Wno-unknown-warning-option"
-    ]
+    kept = [word for word in words if not word.startswith(("-O", "-f"))]
+    return [*kept, "-Wno-unknown-warning-option", "-idirafter", own_headers(compiler)]
+
+
+@functools.cache
+def own_headers(compiler: str) -> str:
+    """Where the build's compiler keeps such as omp.h, which clang may lack."""
+    return subprocess.check_output([compiler, "-print-file-name=include"], text=True).strip()
 
 
 def precompile(build: Path, entries: list[Entry]) -> list[str]:
