@@ -76,3 +76,11 @@ def test_assigning_to_data_is_refused():
 
     with pytest.raises(tk.UnsupportedError, match=r"assignment to .data.*x.data = x \* 2"):
         tk.compile(rebind, torch.randn(2), check=False)
+
+
+def test_vmap(fp32_backend):
+    def model(x):
+        rows = torch.vmap(lambda row: row.sin() * row.sum())(x)
+        return torch.vmap(torch.vmap(torch.dot, (None, 0)), (0, None))(rows, x)
+
+    fp32_backend.check(model, lambda: (torch.randn(3, 4),), fallback=False)

@@ -148,7 +148,14 @@ def _sides(fork: Node) -> set[int]:
 def _storages(value: object) -> set[int]:
     """The identities of the memory behind fake tensors. Views share their base's."""
     tensors = [leaf for leaf in pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor)]
-    return {each.untyped_storage()._cdata for each in tensors if each.layout == torch.strided}
+    dense = [_outside_vmap(each) for each in tensors if each.layout == torch.strided]
+    return {each.untyped_storage()._cdata for each in dense}
+
+
+def _outside_vmap(tensor: torch.Tensor) -> torch.Tensor:
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
 
 
 def _changes_elements(node: Node) -> bool:
