@@ -17,6 +17,19 @@ std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& po
   return result;
 }
 
+std::vector<bool> find_open_outputs(const Graph& graph) {
+  Bindings given(graph.symbols.size(), kUnbound);
+  for (const Port& input : graph.inputs()) {
+    for (const Dim& size : graph.type(input.value).shape) {
+      for (const std::int64_t id : size.symbols()) given[id] = 0;
+    }
+  }
+  return map(graph.outputs, [&](const Port& output) {
+    return !all_of(graph.type(output.value).shape,
+                   [&](const Dim& size) { return size.is_bound(given); });
+  });
+}
+
 Held upload(const Tensor& constant, Device device, Executor& executor) {
   Held held{constant.view(), constant.owner};
   if (device == Device{} || constant.elements() == 0) {
@@ -39,18 +52,8 @@ CompiledModel::CompiledModel(EngineData data, Routines routines, const Target& t
       target_(target),
       options_(std::move(options)),
       inputs_(describe(graph(), graph().inputs())),
-      outputs_(describe(graph(), graph().outputs)) {}
-
-bool CompiledModel::is_open(std::int64_t output) const {
-  Bindings given(graph().symbols.size(), kUnbound);
-  for (const Port& input : graph().inputs()) {
-    for (const Dim& size : graph().type(input.value).shape) {
-      for (const std::int64_t id : size.symbols()) given[id] = 0;
-    }
-  }
-  return !all_of(graph().type(graph().outputs.at(output).value).shape,
-                 [&](const Dim& size) { return size.is_bound(given); });
-}
+      outputs_(describe(graph(), graph().outputs)),
+      open_outputs_(find_open_outputs(graph())) {}
 
 std::vector<std::string> CompiledModel::requirements() const {
   std::vector<std::string> names;

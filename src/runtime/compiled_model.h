@@ -26,7 +26,7 @@ class CompiledModel {
   /// Without the ones that only overwrite an input.
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   /// Whether the shape of the graph's output of that index depends on data.
-  bool is_open(std::int64_t output) const;
+  bool is_open(std::int64_t output) const { return open_outputs_.at(output); }
 
   /// The names of the foreign runtimes and custom kernels that it runs.
   std::vector<std::string> requirements() const;
@@ -45,6 +45,7 @@ class CompiledModel {
   Options options_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> outputs_;
+  std::vector<bool> open_outputs_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<const BuiltModel> built_;
 };

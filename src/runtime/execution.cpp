@@ -248,9 +248,10 @@ void Execution::run_stages(const Bindings& bindings, const Allocator& allocator,
     slot.found_shape = sizes;
     return {slot.tensor->data, slot.type.dtype, sizes, dense_strides(sizes), slot.tensor->device};
   };
-  const auto destination = [&](std::size_t index, const Ints& sizes) {
+  const auto destination = [&](std::size_t index, const Ints& sizes) -> std::optional<Held> {
     const TensorView tensor = output(index, sizes);
-    return needs_staging(input_count_ + static_cast<int>(index), tensor) ? nullptr : tensor.data;
+    if (needs_staging(input_count_ + static_cast<int>(index), tensor)) return std::nullopt;
+    return Held{{tensor.data, tensor.dtype, sizes, dense_strides(sizes), tensor.device}};
   };
 
   std::vector<Held> inputs(input_count_);

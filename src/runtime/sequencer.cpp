@@ -133,19 +133,12 @@ std::vector<Held> Sequencer::place_outputs(const Stage& stage, const Frame& fram
     const Type& type = frame.routine.types[value.id];
     const Ints sizes = sizes_at(type.shape, frame.bindings);
     const std::size_t index = std::find(results.begin(), results.end(), value) - results.begin();
-    void* data =
-        index < results.size() && frame.destination ? frame.destination(index, sizes) : nullptr;
-    if (data == nullptr || reinterpret_cast<std::intptr_t>(data) % alignment_ != 0) {
-      return allocate(type.dtype, sizes);
-    }
-    // A place in a loop's stack may also be handed on as another result, which outlives the stack.
-    const auto block = std::find_if(blocks_.begin(), blocks_.end(), [&](const Block& each) {
-      const auto* begin = static_cast<const std::byte*>(each.memory.get());
-      return std::less_equal<const void*>()(begin, data) &&
-             std::less<const void*>()(data, begin + each.bytes);
-    });
-    return Held{{data, type.dtype, sizes, dense_strides(sizes), model_.device()},
-                block == blocks_.end() ? nullptr : block->memory};
+    const std::optional<Held> wanted = index < results.size() && frame.destination
+                                           ? frame.destination(index, sizes)
+                                           : std::nullopt;
+    const bool fits =
+        wanted && reinterpret_cast<std::intptr_t>(wanted->view.data) % alignment_ == 0;
+    return fits ? *wanted : allocate(type.dtype, sizes);
   });
 }
 
@@ -192,9 +185,9 @@ std::vector<Held> Sequencer::run_loop(const Stage& stage, std::vector<Held> inpu
     return slice;
   };
   // The body writes straight into a stack, unless that may move or the value goes round again.
-  const Destination destination = [&](std::size_t index, const Ints& sizes) -> void* {
-    if (static_cast<std::int64_t>(index) < loop.carried || loop.conditional) return nullptr;
-    return slot(stacks[index - loop.carried], loop.results[index].dtype, sizes).view.data;
+  const Destination destination = [&](std::size_t index, const Ints& sizes) -> std::optional<Held> {
+    if (static_cast<std::int64_t>(index) < loop.carried || loop.conditional) return std::nullopt;
+    return slot(stacks[index - loop.carried], loop.results[index].dtype, sizes);
   };
 
   std::int64_t trip = 0;

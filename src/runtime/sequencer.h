@@ -7,8 +7,9 @@ namespace tensorkiln {
 /// Runs a model that has barriers, stage by stage, and owns the tensors between the stages.
 class Sequencer {
  public:
-  /// Where a routine's result should be written, given its index and sizes; or null for anywhere.
-  using Destination = std::function<void*(std::size_t, const Ints&)>;
+  /// Where a routine's result should be written, given its index and sizes; or nothing for
+  /// anywhere.
+  using Destination = std::function<std::optional<Held>(std::size_t, const Ints&)>;
 
   Sequencer(const CompiledModel& model, Executor& executor);
 
