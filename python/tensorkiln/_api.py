@@ -1,5 +1,6 @@
 """The ways to get an engine or its plan."""
 
+import functools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -84,32 +85,19 @@ def compile(
     load_plugins(plugins)
     log = Log(log_level)
     strings = _checked_metadata(metadata)
+    options_for = functools.partial(
+        make_options, tune=tune, threads=threads, workspace=workspace, cache_dir=cache_dir, log=log
+    )
     if is_file_model(model):
         file = open_file_model(model, inputs, kwargs, shapes, params, outputs, output_names)
         target, device = file.placement(target, device)
-        options = make_options(
-            target=target,
-            device=device,
-            tune=tune,
-            threads=threads,
-            workspace=workspace,
-            cache_dir=cache_dir,
-            log=log,
-        )
+        options = options_for(target=target, device=device)
         return Engine(file.compile(options, log_level, precision, strict_nan, strings))
     names = pytorch_output_names(params, outputs, output_names)
     source, target, device = _open(model, inputs, kwargs, target, device, precision)
     from tensorkiln._torch import check_engine, import_source
 
-    options = make_options(
-        target=target,
-        device=device,
-        tune=tune,
-        threads=threads,
-        workspace=workspace,
-        cache_dir=cache_dir,
-        log=log,
-    )
+    options = options_for(target=target, device=device)
     imported = import_source(
         source, shapes, target, Fallback.of(fallback, keep_in_torch, min_partition), log, names
     )
@@ -145,32 +133,19 @@ def inspect(
     """The plan that `compile` would make with these arguments. It needs no device."""
     load_plugins(plugins)
     log = Log(log_level)
+    options_for = functools.partial(
+        make_options, tune="none", threads=None, workspace=None, cache_dir=None, log=log
+    )
     if is_file_model(model):
         file = open_file_model(model, inputs, kwargs, shapes, params, outputs, output_names)
         target, device = file.placement(target, device)
-        options = make_options(
-            target=target,
-            device=device,
-            tune="none",
-            threads=None,
-            workspace=None,
-            cache_dir=None,
-            log=log,
-        )
+        options = options_for(target=target, device=device)
         return Plan(file.compile(options, log_level, precision, strict_nan, {}, plan_only=True))
     names = pytorch_output_names(params, outputs, output_names)
     source, target, device = _open(model, inputs, kwargs, target, device, precision)
     from tensorkiln._torch import import_source
 
-    options = make_options(
-        target=target,
-        device=device,
-        tune="none",
-        threads=None,
-        workspace=None,
-        cache_dir=None,
-        log=log,
-    )
+    options = options_for(target=target, device=device)
     importer = import_source(
         source, shapes, target, Fallback.of(fallback, keep_in_torch, min_partition), log, names
     ).importer

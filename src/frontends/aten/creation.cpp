@@ -1,4 +1,5 @@
 #include "frontends/aten/call.h"
+#include "frontends/common/reals.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
@@ -41,11 +42,10 @@ Value linspace(Builder& b, Call& call) {
   const Value start = b.cast(call.operand("start", dtype), DType::float64);
   const Value end = b.cast(call.operand("end", dtype), DType::float64);
   const Dim count = call.size("steps");
-  const auto real = [&](const Dim& size) { return b.cast(size_value(b, size), DType::float64); };
-  const Value gaps = real(max(count - 1, 1));
+  const Value gaps = real(b, max(count - 1, 1));
   const Value step = b.div(b.sub(end, start), gaps);
-  const Value places = b.cast(counting(b, count), DType::float64);
-  const Value early = b.less(places, real(max(floor_div(count, Dim(2)), 1)));
+  const Value places = reals(b, count);
+  const Value early = b.less(places, real(b, max(floor_div(count, Dim(2)), 1)));
   const Value from_start = b.add(start, b.mul(step, places));
   return b.cast(b.select(early, from_start, b.sub(end, b.mul(step, b.sub(gaps, places)))), dtype);
 }

@@ -4,13 +4,12 @@
 
 #include "frontends/aten/call.h"
 #include "frontends/common/fourier.h"
+#include "frontends/common/reals.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
 
 using ops::Fn;
-
-Value real(Builder& b, const Dim& size) { return b.cast(size_value(b, size), DType::float64); }
 
 /// Divides by nothing, by the root of the transform's size, or by that size.
 Value normalized(Builder& b, Call& call, Value x, const Shape& signal) {
@@ -53,7 +52,7 @@ auto frequencies(bool has_negative) {
   return [has_negative](Builder& b, Call& call) {
     call.ignore({"dtype", "layout", "device", "pin_memory"});
     const Dim length = call.size("n");
-    Value cycles = b.cast(counting(b, call.result().shape[0]), DType::float64);
+    Value cycles = reals(b, call.result().shape[0]);
     if (has_negative) {
       const Value is_early = b.less(cycles, real(b, ceil_div(length, Dim(2))));
       cycles = b.select(is_early, cycles, b.sub(cycles, real(b, length)));
@@ -68,8 +67,8 @@ auto window(Value (*curve)(Builder&, Call&, Value)) {
     call.ignore({"dtype", "layout", "device", "pin_memory"});
     const Dim length = call.size("window_length");
     const bool is_periodic = !call.has("periodic") || call.flag("periodic");
-    const Value places = b.div(b.cast(counting(b, length), DType::float64),
-                               real(b, max(is_periodic ? length : length - 1, 1)));
+    const Value places =
+        b.div(reals(b, length), real(b, max(is_periodic ? length : length - 1, 1)));
     const Value is_single = b.equal(size_value(b, length), 1.0);
     return b.cast(b.select(is_single, 1.0, curve(b, call, places)), call.result().dtype);
   };

@@ -12,11 +12,6 @@ Types types_of(const Builder& b, const Values& values) {
   return map(values, [&](Value value) { return b.type(value); });
 }
 
-Values joined(Values first, const Values& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 struct Outlined {
   Body body;
   Values captured;  ///< What the body takes after its parameters.

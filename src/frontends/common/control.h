@@ -9,6 +9,13 @@ namespace tensorkiln::frontends {
 
 using Block = std::function<Values(const Values& parameters)>;
 
+/// For the lists that blocks take and give.
+template <class T>
+std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 /// `condition` has one element. The blocks take no parameters. Their results agree in type and
 /// rank; a size in which they differ becomes a new one.
 Values branch(Builder& b, Value condition, const Block& then, const Block& otherwise);

@@ -1,6 +1,7 @@
 #include "frontends/common/resample.h"
 
 #include "frontends/common/indexing.h"
+#include "frontends/common/reals.h"
 
 namespace tensorkiln::frontends {
 namespace {
@@ -44,27 +45,27 @@ class Coordinates {
 
   /// As a matrix [from, to], how far each element is from each result, in widths of the filter.
   Value filter_distances() const {
-    const Value elements = b_.add(along(b_, numbers(from_), 0, 2), 0.5);
+    const Value elements = b_.add(along(b_, reals(b_, from_), 0, 2), 0.5);
     return b_.div(b_.apply(Fn::abs, {b_.sub(elements, scaled(0.5))}), b_.max(step(), 1.0));
   }
 
  private:
-  Value real(const Dim& size) const { return b_.cast(size_value(b_, size), DType::float64); }
-  Value numbers(const Dim& count) const { return b_.cast(counting(b_, count), DType::float64); }
   Value rounded(Value x) const {
     return is_double_ ? x : b_.cast(b_.cast(x, DType::float32), DType::float64);
   }
 
   Value step() const {
     if (how_.align_corners) {
-      const Value gaps = real(to_ - 1);
-      return b_.select(b_.equal(gaps, 0.0), 0.0, rounded(b_.div(real(from_ - 1), gaps)));
+      const Value gaps = real(b_, to_ - 1);
+      return b_.select(b_.equal(gaps, 0.0), 0.0, rounded(b_.div(real(b_, from_ - 1), gaps)));
     }
-    const Value ratio = b_.div(real(from_), real(to_));
-    return rounded(b_.select(b_.equal(real(factor_applies_), 0.0), ratio, 1 / factor_));
+    const Value ratio = b_.div(real(b_, from_), real(b_, to_));
+    return rounded(b_.select(b_.equal(real(b_, factor_applies_), 0.0), ratio, 1 / factor_));
   }
 
-  Value scaled(double shift) const { return rounded(b_.mul(b_.add(numbers(to_), shift), step())); }
+  Value scaled(double shift) const {
+    return rounded(b_.mul(b_.add(reals(b_, to_), shift), step()));
+  }
 
   Builder& b_;
   const Resampling& how_;

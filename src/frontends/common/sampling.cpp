@@ -4,6 +4,7 @@
 
 #include "frontends/common/control.h"
 #include "frontends/common/indexing.h"
+#include "frontends/common/reals.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
 
@@ -12,15 +13,6 @@ namespace {
 
 using ops::Fn;
 using ops::Reduction;
-
-Value real(Builder& b, const Dim& size) { return b.cast(size_value(b, size), DType::float64); }
-
-Value reals(Builder& b, const Dim& count, const Dim& first = 0, const Dim& step = 1) {
-  return b.cast(counting(b, count, first, step), DType::float64);
-}
-
-/// As arithmetic in `dtype` would leave it, since that decides ties.
-Value rounded(Builder& b, Value x, DType dtype) { return b.cast(b.cast(x, dtype), DType::float64); }
 
 /// Clamped as an integer, so that NaN too gives a place.
 Value place_within(Builder& b, Value whole, const Dim& size) {

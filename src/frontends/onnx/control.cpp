@@ -38,12 +38,6 @@ Values tensors_of(const Operands& operands) {
   });
 }
 
-template <class T>
-std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Results choose(Builder& b, Call& call) {
   const StoredGraph& then = call.graph("then_branch");
   const StoredGraph& otherwise = call.graph("else_branch");

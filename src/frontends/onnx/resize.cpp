@@ -2,6 +2,7 @@
 // not go through common/resample.h. It ends in the same gathers and sums.
 
 #include "frontends/common/indexing.h"
+#include "frontends/common/reals.h"
 #include "frontends/onnx/axes.h"
 #include "frontends/onnx/casts.h"
 
@@ -32,13 +33,6 @@ struct Axis {
   Value region_start;
   Value region_end;
 };
-
-Value real(Builder& b, const Dim& size) { return b.cast(size_value(b, size), DType::float64); }
-Value reals(Builder& b, const Dim& count, const Dim& first = 0) {
-  return b.cast(counting(b, count, first), DType::float64);
-}
-/// As float32 arithmetic would leave it, since that decides which element is the nearest.
-Value rounded(Builder& b, Value x) { return b.cast(b.cast(x, DType::float32), DType::float64); }
 
 /// Where the results lie, in a frame where element `i` is at `i`.
 Value coordinates(Builder& b, const Method& how, const Axis& axis) {

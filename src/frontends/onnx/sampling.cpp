@@ -1,6 +1,7 @@
 #include "frontends/common/sampling.h"
 
 #include "frontends/common/indexing.h"
+#include "frontends/common/reals.h"
 #include "frontends/onnx/windows.h"
 
 namespace tensorkiln::frontends::onnx {
@@ -42,9 +43,8 @@ Value affine_grid(Builder& b, Call& call) {
   Value grid = column(rank);
   for (int axis = 0; axis < rank; ++axis) {
     const Dim& size = sizes[axis];
-    const Value steps = b.cast(counting(b, size, 1 - size, 2), DType::float64);
-    const Value span =
-        b.cast(size_value(b, aligns_corners ? at_least(size - 1, 1) : size), DType::float64);
+    const Value steps = reals(b, size, 1 - size, 2);
+    const Value span = real(b, aligns_corners ? at_least(size - 1, 1) : size);
     const Value line = along(b, b.cast(b.div(steps, span), b.dtype(theta)), axis + 1, rank + 2);
     grid = b.add(grid, b.mul(line, column(rank - 1 - axis)));
   }

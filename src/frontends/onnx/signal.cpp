@@ -2,6 +2,7 @@
 
 #include "frontends/common/fourier.h"
 #include "frontends/common/patches.h"
+#include "frontends/common/reals.h"
 #include "frontends/onnx/axes.h"
 
 namespace tensorkiln::frontends::onnx {
@@ -11,8 +12,6 @@ using ops::Fn;
 
 /// Of a transform whose length only the run tells. Its matrix has the square of it.
 constexpr std::int64_t kLongestOpenTransform = 1 << 13;
-
-Value reals(Builder& b, const Dim& count) { return b.cast(counting(b, count), DType::float64); }
 
 void expect_signal(Builder& b, Value x) {
   TK_RULE(b.rank(x) >= 2 && (b.size(x, -1) == 1 || b.size(x, -1) == 2),
@@ -63,8 +62,7 @@ Value transform_frames(Builder& b, Call& call) {
 Converter cosine_window(const std::vector<double>& weights) {
   return [weights](Builder& b, Call& call) {
     const Dim size = call.sizes.read_one(call.scalar(0), 1);
-    const Value period =
-        b.cast(size_value(b, call.flag("periodic", true) ? size : size - 1), DType::float64);
+    const Value period = real(b, call.flag("periodic", true) ? size : size - 1);
     const Value angles = b.div(b.mul(reals(b, size), 2 * std::numbers::pi), period);
     Value sum = b.scalar(weights[0], DType::float64);
     for (std::size_t k = 1; k < weights.size(); ++k) {
