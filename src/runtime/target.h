@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 
@@ -18,6 +19,9 @@ struct Numerics {
 };
 
 class Program;
+
+/// Told, after a run of a program, how many seconds each of its steps took.
+using StepTimer = std::function<void(const Program&, const Bindings&, const std::vector<double>&)>;
 
 /// One context's scratch memory on a device, and its means of running a model's plans there.
 /// Used by one thread at a time. `stream` is a CUDA stream, and means nothing to the CPU.
@@ -40,6 +44,9 @@ class Executor {
   virtual void end(void* /*stream*/) {}
   /// Returns when the stream's work is done.
   virtual void wait(void* /*stream*/) {}
+
+  /// While it is set, each run waits for the device and reports to it.
+  StepTimer timer;
 };
 
 /// A plan made ready for a device: kernels chosen and weights packed. Shared between threads.
