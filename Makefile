@@ -22,6 +22,7 @@ demo: build
 
 test: MARKS = not thorough
 test test-thorough: build
+	@scripts/install-packages dataset-fashion-mnist
 	OMP_WAIT_POLICY=passive $(BUILD)/bin/tensorkiln_tests --gtest_brief=1
 	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
 	  -n $(JOBS) --dist worksteal -m "$(MARKS)"
