@@ -9,9 +9,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "binding.h"
-#include "compiler/partition.h"
 #include "frontends/aten/importer.h"
 #include "ops/external.h"
+#include "plan/partition.h"
 
 namespace tensorkiln::python {
 namespace {

@@ -15,6 +15,9 @@ struct CompileOptions : Options {
   std::map<std::string, std::string> metadata;
   std::string call_structure;
   bool plan_only = false;  ///< Builds no kernels until something needs them.
+  /// Whether what TensorRT does not take may run on the CUDA target.
+  bool fallback = true;
+  std::int64_t min_partition = 2;
 };
 
 /// Optimises, plans and builds an imported graph. The target "auto" is the GPU if there is one.

@@ -169,6 +169,9 @@ Wire minimum(Scope& s, const Wire& a, const Wire& b) {
   return where(s, less(s, a, b), a, b);
 }
 
-Wire is_nan(Scope& s, const Wire& x) { return boolean_op(s, "IsNaN", {x}); }
+Wire is_nan(Scope& s, const Wire& x) {
+  if (s.dialect().has("IsNaN", 9) || s.opset() < 11) return boolean_op(s, "IsNaN", {x});
+  return s.op("Not", {boolean_op(s, "Equal", {x, x})});
+}
 
 }  // namespace tensorkiln::onnx_export

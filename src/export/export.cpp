@@ -25,7 +25,22 @@ void name_results(StoredGraph& graph) {
   std::erase_if(graph.nodes, [](const auto& node) { return node.key.empty(); });
 }
 
-StoredModel write_model(const Graph& original, const Dialect& dialect) {
+/// The first opset, from the dialect's on, that can express the whole graph.
+std::int64_t first_sufficient_opset(const Graph& graph, Dialect dialect) {
+  while (true) {
+    try {
+      Notes unread;
+      to_noted_onnx(graph, dialect, unread);
+      return dialect.opset;
+    } catch (const NeedsOpset& need) {
+      dialect.opset = need.opset;
+    }
+  }
+}
+
+}  // namespace
+
+StoredModel to_noted_onnx(const Graph& original, const Dialect& dialect, Notes& notes) {
   const Graph graph = spell_for_onnx(original, dialect);
   Document document{dialect};
   for (const auto* ports : {&graph.inputs(), &graph.outputs}) {
@@ -41,28 +56,16 @@ StoredModel write_model(const Graph& original, const Dialect& dialect) {
   }
   StoredModel model{s.finish(), {{"onnx", dialect.opset}}, {}};
   name_results(model.graph);
+  notes = std::move(document.notes);
   return model;
 }
-
-/// The first opset, from the dialect's on, that can express the whole graph.
-std::int64_t first_sufficient_opset(const Graph& graph, Dialect dialect) {
-  while (true) {
-    try {
-      write_model(graph, dialect);
-      return dialect.opset;
-    } catch (const NeedsOpset& need) {
-      dialect.opset = need.opset;
-    }
-  }
-}
-
-}  // namespace
 
 StoredModel to_onnx(const Graph& graph, const Dialect& dialect) {
   TK_REQUIRE(InputError, dialect.opset >= kOldestOpset && dialect.opset <= kNewestOpset,
              "opset must be from {} to {}; got {}", kOldestOpset, kNewestOpset, dialect.opset);
   try {
-    return write_model(graph, dialect);
+    Notes unread;
+    return to_noted_onnx(graph, dialect, unread);
   } catch (const NeedsOpset& need) {
     fail<UnsupportedError>(
         "cannot export {}\n  opset {} cannot express {}; this model can be written from opset {}",

@@ -5,6 +5,7 @@
 #include "ops/composite.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/movement.h"
 #include "ops/pool.h"
 #include "passes/patterns.h"
 
@@ -13,11 +14,14 @@ namespace {
 
 using ops::Fn;
 
-/// Few runtimes multiply in bfloat16.
+constexpr double kLargestHalf = 65504;
+
+/// Few runtimes multiply in bfloat16, so it is only written for those that say so.
 DType product_type(const Scope& s, const Node& node) {
   const DType dtype = s.graph().type(node.output()).dtype;
-  const bool in_half = dtype == DType::float32 && node.provenance.precision == DType::float16;
-  return in_half ? DType::float16 : dtype;
+  const DType precision = node.provenance.precision;
+  const bool has = precision == DType::float16 || s.dialect().halves.contains(precision);
+  return dtype == DType::float32 && has ? precision : dtype;
 }
 
 Wire operand(Scope& s, Value x, DType dtype) {
@@ -99,7 +103,8 @@ std::optional<Wire> product_with_bias(Scope& s, const Node& add) {
   }
   // A bias may be too large for the half type, where the product's results are not.
   const DType dtype = product_type(s, *layer);
-  if (dtype == DType::float16 && magnitudes_of(bias).largest_finite > 65504) return std::nullopt;
+  if (dtype == DType::float16 && magnitudes_of(bias).largest_finite > kLargestHalf)
+    return std::nullopt;
   Tensor vector = bias.dense(dtype);
   vector.sizes = {bias.elements()};
   vector.strides = {1};
@@ -127,6 +132,22 @@ const AtLoad kEmitters([] {
 });
 
 }  // namespace
+
+bool stays_in_half(Scope& s, const Node& node) {
+  const DType half = node.provenance.precision;
+  const Op& op = node.op;
+  const auto* pool = op.as<ops::Pool>();
+  const bool is_safe = op.is_view() || op.is<ops::Concat>() || is_function(op, Fn::add) ||
+                       is_function(op, Fn::min) || is_function(op, Fn::max) ||
+                       (pool != nullptr && pool->kind == ops::Pooling::max);
+  if (!is_safe || !s.dialect().halves.contains(half)) return false;
+  return all_of(node.inputs, [&](Value x) {
+    if (s.graph().type(x).dtype != DType::float32) return false;
+    if (const Tensor* data = s.data(x)) return magnitudes_of(*data).largest_finite <= kLargestHalf;
+    const Wire* narrow = s.before_widening(s.in(x));
+    return narrow != nullptr && narrow->dtype == half;
+  });
+}
 
 std::optional<Wire> write_layer(Scope& s, const Node& last) {
   const std::optional<Gelu> gelu = find_gelu(s.graph(), last);

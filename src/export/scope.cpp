@@ -20,14 +20,6 @@ Declaration declare(const std::string& name, const Type& type, bool names_sizes)
           })};
 }
 
-/// The name of the first weight in a constant's recipe.
-std::string weight_name(const Graph& graph, Value value) {
-  const Node* node = graph.producer(value);
-  while (node != nullptr && !node->inputs.empty()) node = graph.producer(node->inputs[0]);
-  const auto* source = node != nullptr ? node->op.as<Constant>() : nullptr;
-  return source != nullptr && !source->name.empty() ? source->name : "constant";
-}
-
 std::string place_of(const Origin& origin) {
   const std::string file = std::filesystem::path(origin.file).filename();
   if (file.empty()) return "";
@@ -56,6 +48,13 @@ Emitter find_emitter(const Op& op, std::int64_t opset) {
 }
 
 }  // namespace
+
+std::string weight_name(const Graph& graph, Value value) {
+  const Node* node = graph.producer(value);
+  while (node != nullptr && !node->inputs.empty()) node = graph.producer(node->inputs[0]);
+  const auto* source = node != nullptr ? node->op.as<Constant>() : nullptr;
+  return source != nullptr && !source->name.empty() ? source->name : "constant";
+}
 
 Registry<Emitter>& emitters() {
   static Registry<Emitter> registry;
@@ -117,7 +116,9 @@ void Scope::write_nodes() {
 
 void Scope::write_node(const Node& node) {
   const std::optional<Wire> layer = write_layer(*this, node);
+  if (!layer && stays_in_half(*this, node)) half_ = node.provenance.precision;
   const Wires results = layer ? Wires{*layer} : find_emitter(node.op, opset())(*this, node);
+  half_.reset();
   TK_ASSERT(results.size() == node.outputs.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Value value = node.outputs[i];
@@ -150,6 +151,23 @@ StoredGraph Scope::finish() {
 }
 
 Wire Scope::in(Value value) {
+  if (!half_) return in_own_type(value);
+  const Tensor* elements = data(value);
+  return elements != nullptr ? weight(value, elements->dense(*half_))
+                             : cast(in_own_type(value), *half_);
+}
+
+const Wire* Scope::before_widening(const Wire& x) const {
+  const auto found = widened_.find(x.name);
+  return found != widened_.end() ? &found->second : nullptr;
+}
+
+int Scope::outermost_origin() const {
+  if (outer_ != nullptr) return outer_->outermost_origin();
+  return origin_ != nullptr ? static_cast<int>(origin_ - graph_.origins.data()) : -1;
+}
+
+Wire Scope::in_own_type(Value value) {
   if (const auto found = wires_.find(value); found != wires_.end()) return found->second;
   if (captured_.contains(value)) return outer_->in(captured_[value]);
   const Tensor* elements = graph_.data(value);
@@ -192,6 +210,8 @@ Wires Scope::op_with_results(const std::string& type, const Wires& inputs,
   stored_.nodes.push_back({results[0].name + (origin_ != nullptr ? place_of(*origin_) : ""),
                            "onnx::" + type, "", map(inputs, std::mem_fn(&Wire::name)),
                            map(results, std::mem_fn(&Wire::name)), std::move(attributes)});
+  document_.notes[stored_.nodes.back().name] = {outermost_origin(),
+                                                map(inputs, std::mem_fn(&Wire::dtype)), dtypes};
   return results;
 }
 
@@ -203,7 +223,10 @@ Wire Scope::op(const std::string& type, const Wires& inputs, StoredAttributes at
 Wire Scope::cast(const Wire& x, DType to) {
   if (x.dtype == to) return x;
   if (x.dtype == DType::bfloat16 || to == DType::bfloat16) need(13, "bfloat16");
-  return op("Cast", {x}, {{"to", static_cast<std::int64_t>(element_of(to))}}, to);
+  if (const Wire* half = before_widening(x); half != nullptr && half->dtype == to) return *half;
+  Wire result = op("Cast", {x}, {{"to", static_cast<std::int64_t>(element_of(to))}}, to);
+  if (to == DType::float32 && dialect().halves.contains(x.dtype)) widened_[result.name] = x;
+  return result;
 }
 
 Wire Scope::number(double value, DType dtype) {

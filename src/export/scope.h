@@ -20,19 +20,13 @@ struct Wire {
 };
 using Wires = std::vector<Wire>;
 
-/// Thrown for what only a later opset can express.
-struct NeedsOpset {
-  std::int64_t opset;
-  std::string what;
-  std::string call = {};
-};
-
 /// What a model's graph and all of its bodies share.
 struct Document {
   const Dialect& dialect;
   std::map<std::string, frontends::onnx::StoredTensor> initializers = {};
   std::map<std::string, Wire> literals = {};
   std::set<std::string> names = {};
+  Notes notes = {};
 
   std::string new_name(const std::string& stem);
 };
@@ -62,6 +56,8 @@ class Scope {
   StoredGraph finish();
 
   Wire in(Value value);
+  /// The half-typed wire of which this one is a widened copy, or null.
+  const Wire* before_widening(const Wire& x) const;
   const Shape& shape(Value value) const { return graph_.type(value).shape; }
   /// Null unless the value is a constant, here or outside.
   const Tensor* data(Value value) const;
@@ -93,6 +89,8 @@ class Scope {
   std::optional<Wire> known_size(const Dim& dim) const;
   void learn_shape(const Wire& x, const Shape& dims);
   void write_node(const Node& node);
+  Wire in_own_type(Value value);
+  int outermost_origin() const;
 
   Document& document_;
   const Graph& graph_;
@@ -103,6 +101,8 @@ class Scope {
   std::map<Value, Value> captured_;
   std::map<std::string, Wire> sizes_;  ///< By their text.
   const Origin* origin_ = nullptr;     ///< Of the node at hand.
+  std::map<std::string, Wire> widened_;
+  std::optional<DType> half_;  ///< In which the node at hand reads its float32 operands.
 };
 
 /// Its results are cast to the node's types.
@@ -132,6 +132,9 @@ Wire reduce(Scope& s, const std::string& type, const Wire& x, const Ints& axes);
 /// One ONNX operator for an addition or a multiplication and the nodes that lead to it, such as
 /// a convolution with its bias.
 std::optional<Wire> write_layer(Scope& s, const Node& last);
+
+/// Whether the node can work in its half precision, on operands that are at hand in that type.
+bool stays_in_half(Scope& s, const Node& node);
 
 /// The axes that the indices of a gather along `axis` span, if it is a lookup as ONNX's Gather
 /// does.

@@ -108,7 +108,7 @@ bool is_along_one_axis(const ops::Gather& places, const Shape& source, Shape rea
   return places.axes.size() == 1 && read == source;
 }
 
-MaybeValue spell_gather(Builder& b, const Node& node, const Shape& read, std::int64_t opset) {
+MaybeValue spell_gather(Builder& b, const Node& node, const Shape& read, const Dialect& dialect) {
   const auto& op = *node.op.as<ops::Gather>();
   Value x = node.inputs[0];
   const Ints each = iota(0, std::ssize(op.axes));
@@ -121,7 +121,8 @@ MaybeValue spell_gather(Builder& b, const Node& node, const Shape& read, std::in
       x = b.emit(ops::Gather{{op.axes[i]}, op.wraps}, {x, node.inputs[i + 1]});
     return x;
   }
-  if (opset >= 11 && is_along_one_axis(op, b.shape(x), read)) return std::nullopt;
+  if (dialect.has("GatherElements", 11) && is_along_one_axis(op, b.shape(x), read))
+    return std::nullopt;
   const Value places = flat_places(b, op, node.inputs, read);
   return b.reshape(b.emit(ops::Gather{{0}}, {flattened(b, x), places}), read);
 }
@@ -255,7 +256,7 @@ MaybeValue spell(Rewriter& b, const Node& node, const Shape& shape, const Dialec
     return b.all(b.emit_all(op.with_bodies(spell_body), node.inputs));
   }
   if (const auto* each = op.as<ops::Elementwise>()) return spell_function(b, each->fn, node.inputs);
-  if (op.is<ops::Gather>()) return spell_gather(b, node, shape, dialect.opset);
+  if (op.is<ops::Gather>()) return spell_gather(b, node, shape, dialect);
   if (op.is<ops::Scatter>()) return spell_scatter(b, node);
   if (const auto* attention = op.as<ops::Attention>()) {
     return spell_attention(b, *attention, node.inputs);

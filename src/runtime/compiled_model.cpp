@@ -75,6 +75,9 @@ const BuiltModel& CompiledModel::built() const {
   for (const Op& op : routines_.externals) {
     if (const auto* custom = op.as<ops::Custom>()) {
       built->externals.emplace_back(find_kernel(*custom, device(), options_));
+    } else if (const Delegate* delegate = routines_.delegate.get();
+               delegate != nullptr && delegate->runtime() == op.as<ops::Foreign>()->runtime) {
+      built->externals.emplace_back(delegate->kernel(*op.as<ops::Foreign>(), device()));
     } else {
       built->externals.emplace_back(find_program(*op.as<ops::Foreign>(), device()));
     }
@@ -103,6 +106,10 @@ void CompiledModel::save(const std::filesystem::path& path) const {
   if (const BuiltModel* built = if_built()) {
     // Choices from other machines stay, so that one file can be tuned for several.
     for (const auto& [problem, kernel] : built->choices()) data.choices[problem] = kernel;
+  }
+  if (routines_.delegate) {
+    std::vector<ForeignPlan> plans = routines_.delegate->plans();
+    if (!plans.empty()) data.foreign_plans = std::move(plans);
   }
   write_engine_file(path, data);
 }

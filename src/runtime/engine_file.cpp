@@ -47,6 +47,14 @@ EngineData decode(const std::shared_ptr<const MappedFile>& file) {
   data.metadata = decode_strings(manifest.at("metadata"));
   data.call_structure = unescape_bytes(manifest.at("call_structure"));
   data.choices = decode_strings(manifest.at("choices"));
+  data.min_partition = manifest.value("min_partition", data.min_partition);
+  for (const Json& plan : manifest.value("foreign_plans", Json::array())) {
+    const auto section = plan.at("section").get<std::size_t>();
+    TK_REQUIRE(FormatError, section < sections.size(), "a plan is in the missing section {}",
+               section);
+    data.foreign_plans.push_back(
+        {plan.at("digest"), unescape_bytes(plan.at("built_by")), sections[section], file});
+  }
   data.file = file;
   return data;
 }
@@ -55,10 +63,19 @@ EngineData decode(const std::shared_ptr<const MappedFile>& file) {
 
 void write_engine_file(const std::filesystem::path& path, const EngineData& data) {
   WeightWriter weights;
-  const std::string manifest = manifest_of(data).dump();
   const std::string graph = graph_to_json(data.graph, weights).dump();
-  Sections sections{manifest, graph};
+  Sections sections{{}, graph};
   sections.insert(sections.end(), weights.sections().begin(), weights.sections().end());
+  Json manifest = manifest_of(data);
+  manifest["min_partition"] = data.min_partition;
+  for (const ForeignPlan& plan : data.foreign_plans) {
+    manifest["foreign_plans"].push_back({{"digest", plan.digest},
+                                         {"built_by", escape_bytes(plan.built_by)},
+                                         {"section", sections.size()}});
+    sections.push_back(plan.bytes);
+  }
+  const std::string manifest_text = manifest.dump();
+  sections[kManifest] = manifest_text;
   write_sections(path, sections);
 }
 

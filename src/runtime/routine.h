@@ -1,6 +1,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "runtime/delegate.h"
 
 namespace tensorkiln {
 
@@ -38,6 +39,7 @@ struct Routines {
   std::vector<Plan> plans;  ///< There is at least one.
   std::vector<Op> externals = {};
   Tensors constants = {};
+  std::shared_ptr<const Delegate> delegate = {};
 
   /// Whether the one plan's ports are the model's, and nothing else needs doing.
   bool is_one_stretch = false;

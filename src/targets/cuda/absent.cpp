@@ -11,6 +11,7 @@ std::unique_ptr<Program> build_program(const BuildRequest&) { throw DeviceError(
 int compile_kernels(const BuildRequest&, int) { throw DeviceError(kReason); }
 void add_library_folders(const std::vector<std::string>&) {}
 void with_gpu(int, const std::function<void()>&) { throw DeviceError(kReason); }
+std::string describe_gpu(int) { throw DeviceError(kReason); }
 CompiledSource compile_user_source(const UserSource&, int, const std::string&) {
   throw DeviceError(kReason);
 }

@@ -13,6 +13,9 @@ namespace tensorkiln::cuda {
 /// Runs `work` with that GPU's primary context current.
 void with_gpu(int index, const std::function<void()>& work);
 
+/// Such as "NVIDIA H100 (SM90)".
+std::string describe_gpu(int index);
+
 /// CUDA source of the user's own.
 struct UserSource {
   std::string kernel;  ///< Its name, for messages.

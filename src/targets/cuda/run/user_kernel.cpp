@@ -56,6 +56,11 @@ void with_gpu(int index, const std::function<void()>& work) {
   work();
 }
 
+std::string describe_gpu(int index) {
+  const Gpu& gpu = Gpu::get(index);
+  return fmt::format("{} (SM{})", gpu.name(), gpu.machine().capability);
+}
+
 CompiledSource compile_user_source(const UserSource& source, int capability,
                                    const std::string& cache_dir) {
   const DiskCache cache(cache_dir, "kernels");

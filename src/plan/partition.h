@@ -23,7 +23,7 @@ struct Piece {
 };
 
 /// As few pieces as can be, in an order in which they can run. A piece with fewer than `min_calls`
-/// source operators is left to the other runtime, unless nothing is refused.
+/// source operators is left to the other runtime.
 std::vector<Piece> partition(std::vector<Unit> units, std::int64_t min_calls);
 
 }  // namespace tensorkiln

@@ -1,4 +1,4 @@
-#include "compiler/partition.h"
+#include "plan/partition.h"
 
 #include <set>
 
@@ -38,7 +38,6 @@ bool is_worthwhile(const std::vector<Unit>& units, const Piece& piece, std::int6
 }  // namespace
 
 std::vector<Piece> partition(std::vector<Unit> units, std::int64_t min_calls) {
-  if (all_of(units, is_taken)) return take_turns(units, true);
   for (;;) {
     std::vector<Piece> pieces = take_turns(units, true);
     if (std::vector<Piece> other = take_turns(units, false); other.size() < pieces.size()) {
