@@ -54,11 +54,12 @@ function(add_folders target)
 endfunction()
 
 add_folders(core src/support src/ir src/ops src/frontends src/passes src/plan src/runtime
-                 src/export src/compiler)
+                 src/export src/targets/tensorrt src/profile src/compiler src/verify)
 # These take little time to run, and much to compile with -O2.
-file(GLOB_RECURSE cold_sources src/frontends/*.cpp src/export/*.cpp src/passes/*.cpp
-     src/compiler/*.cpp src/cli/*.cpp python/binding/*.cpp)
-list(FILTER cold_sources EXCLUDE REGEX binding/execution)
+file(GLOB_RECURSE cold_sources src/frontends/*.cpp src/export/*.cpp src/targets/tensorrt/*.cpp
+     src/passes/*.cpp src/profile/*.cpp
+     src/compiler/*.cpp src/verify/*.cpp src/cli/*.cpp python/binding/*.cpp)
+list(FILTER cold_sources EXCLUDE REGEX "binding/execution|verify/difference")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_FLAGS $<$<CONFIG:Release>:-O1>)
 include(cmake/arrays.cmake)
 include(cmake/onnx.cmake)

@@ -7,14 +7,14 @@ PYTHON := $(VENV)/bin/python
 
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libfmt-dev nlohmann-json3-dev \
   libxxhash-dev libhwy-dev libdnnl-dev libcli11-dev libminizip-dev zlib1g-dev libgtest-dev \
-  libprotobuf-dev protobuf-compiler
+  libprotobuf-dev protobuf-compiler libstb-dev
 # The newer clang-tidy is much faster, where there is one.
 LINT_PACKAGES = clang-format $(shell apt-cache show clang-tidy-22 >/dev/null 2>&1 \
   && echo clang-tidy-22 || echo clang-tidy)
 CXX_FILES = $(shell find include src python/binding tests/cpp examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh')
 
-.PHONY: demo test test-thorough test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-cpu bench-shapes bench-exported build packages clean
+.PHONY: demo test test-thorough test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-costs bench-cpu bench-shapes bench-exported build packages clean
 
 demo: TARGETS = _native
 demo: build
@@ -30,6 +30,24 @@ test test-thorough: build
 test-opinfo: TARGETS = _native
 test-opinfo: build
 	$(PYTHON) tests/python/opinfo.py --jobs $(JOBS) $(ARGS)
+
+# The native tests find CUDA's libraries in the Python environment too.
+CUDA_WHEELS = $(subst $() ,:,$(abspath $(wildcard $(VENV)/lib/*/site-packages/nvidia/*/lib)))
+.PHONY: test-parity test-sanitizer
+test-parity: TARGETS = _native tensorkiln_tests
+test-parity: build
+	seq 0 $$(($(JOBS) - 1)) | LD_LIBRARY_PATH="$(CUDA_WHEELS)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" \
+	  OMP_WAIT_POLICY=passive xargs -P $(JOBS) -I{} env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX={} \
+	  $(BUILD)/bin/tensorkiln_tests --gtest_brief=1 --gtest_filter='*RandomGraphs*'
+	OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m parity $(ARGS)
+
+# Without PyTorch's cache each tensor is an allocation of its own, whose ends can be checked.
+TOOL ?= memcheck
+test-sanitizer: TARGETS = _native
+test-sanitizer: build
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $(TOOL) --error-exitcode 1 \
+	  --report-api-errors no --target-processes all $(PYTHON) -m pytest -q -n $(JOBS) \
+	  -m "sanitizer and gpu and not thorough" tests/python/test_operators.py $(ARGS)
 
 .PHONY: test-export
 test-export: TARGETS = _native
@@ -94,8 +112,8 @@ format: $(VENV)/installed
 	@clang-format -i $(CXX_FILES)
 	$(PYTHON) -m ruff format
 
-bench-gpu bench-cpu bench-shapes bench-exported: TARGETS = _native
-bench-gpu bench-cpu bench-shapes bench-exported: bench-%: build
+bench-gpu bench-costs bench-cpu bench-shapes bench-exported: TARGETS = _native
+bench-gpu bench-costs bench-cpu bench-shapes bench-exported: bench-%: build
 	$(PYTHON) benchmarks/$*.py $(ARGS)
 
 # The lock lets several commands share the build folder.

@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "tensorkiln/engine.h"
+#include "tensorkiln/precision.h"
 
 namespace tensorkiln {
 
-enum class Precision : std::uint8_t { fp32, tf32, fp16, bf16 };
-
 /// How a model file becomes an engine. The target "auto" is the GPU if there is one.
-struct BuildOptions : Options {
+struct BuildOptions : Options, PrecisionOptions {
   /// By default the model's own. Inputs and outputs keep the model's types.
   std::optional<Precision> precision = {};
   /// Sizes and ranges, such as "1..32,3,224,224" or "1,3,side=320..1280/32,side=320..1280/32", by
@@ -29,6 +28,8 @@ struct BuildOptions : Options {
   std::vector<std::string> output_names = {};
   /// Keeps NaN and infinity through fused convolutions, matmuls and pools too.
   bool strict_nan = false;
+  /// Runs made-up inputs through the engine and the unoptimised model, and warns if they disagree.
+  bool check = true;
   /// Strings to store with the engine.
   std::map<std::string, std::string> metadata = {};
 };

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "binding.h"
+#include "compiler/targets.h"
 
 namespace tensorkiln::python {
 namespace {
@@ -61,7 +62,9 @@ void bind_importer(nb::module_& module) {
   nb::class_<Importer>(module, "Importer")
       .def("__init__",
            [](Importer* self, const std::string& target, const std::string& torch_version) {
-             new (self) Importer(Environment{target, {{"torch", Version(torch_version)}}});
+             Environment environment = environment_of(target);
+             environment.versions.emplace("torch", torch_version);
+             new (self) Importer(std::move(environment));
            })
       .def("has_converter", &Importer::has_converter)
       .def("add_symbol", &Importer::add_symbol)
@@ -75,6 +78,10 @@ void bind_importer(nb::module_& module) {
       .def("add_constant", [](Importer& self, const std::string& name,
                               nb::handle data) { return self.add_constant(name, view_of(data)); })
       .def("add_output", &Importer::add_output)
+      .def("add_label",
+           [](Importer& self, const std::string& name, Value value, int origin) {
+             self.builder().graph().labels.push_back({name, value, origin});
+           })
       .def("convert",
            [](Importer& self, const std::string& key, const nb::dict& named, const Types& results,
               int origin) {

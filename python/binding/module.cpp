@@ -44,7 +44,12 @@ NB_MODULE(_native, module) {
   bind_kernels(module);
   bind_control(module);
   bind_model(module);
+  bind_precision(module);
   bind_compiler(module);
   bind_model_files(module);
   bind_execution(module);
+  bind_verify(module);
+  bind_evaluate(module);
+  bind_tensorrt(module);
+  bind_profile(module);
 }

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorkiln import _native
+from tensorkiln._check import check_file_engine
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln._files import is_file_model, open_file_model, pytorch_output_names
@@ -20,6 +21,7 @@ from tensorkiln._options import (
     path_text,
 )
 from tensorkiln._plan import Plan
+from tensorkiln._precision import Refinements
 from tensorkiln._shapes import Shapes
 
 if TYPE_CHECKING:
@@ -34,6 +36,10 @@ def compile(
     target: str = "auto",
     device: int | None = None,
     precision: str | None = None,
+    precision_overrides: Mapping[Any, str] | None = None,
+    calibration: Iterable[Any] | None = None,
+    calibration_method: str | None = None,
+    tolerance: float | None = None,
     shapes: Shapes | None = None,
     params: object = None,
     outputs: Sequence[str] | None = None,
@@ -59,9 +65,15 @@ def compile(
         inputs: Example arguments: a tuple, or one tensor. Optional where the shapes are stated.
         kwargs: Example keyword arguments.
         target: "cpu", "cuda", or "auto": where the examples are, else the GPU if there is one.
+            Or "tensorrt", the installed one; "tensorrt:8.6" and "tensorrt:rtx-1.7" name a release.
         device: The GPU's index; by default that of the examples.
-        precision: "fp32", "tf32", "fp16" or "bf16"; by default the model's own. Inputs and
-            outputs keep the model's types.
+        precision: "fp32", "tf32", "fp16", "bf16" or "int8"; by default the model's own. Inputs
+            and outputs keep the model's types.
+        precision_overrides: Other precisions, by submodule, path, class, function or operator.
+        calibration: Samples like the engine's real inputs, for "int8" or a tolerance.
+        calibration_method: "percentile" (the default), "minmax" or "entropy".
+        tolerance: The relative L2 error against FP32 that the results may have on the samples.
+            A few calls are pinned to FP32 if that takes it; `engine.plan.pinned` lists them.
         shapes: Ranges of sizes by input name or position, as in `{"x": ((1, 32), 3, 224, 224)}`.
         params: MXNet's weights: a path, a mapping, or `(arg_params, aux_params)`. By default the
             one `.params` file with the symbol's prefix.
@@ -70,9 +82,10 @@ def compile(
         fallback: Leave to PyTorch the calls that have no converter, with a warning. If False, one
             `UnsupportedError` lists them all.
         keep_in_torch: Operators, functions, submodules, their paths or classes, to leave to it.
-        min_partition: The fewest calls worth compiling between those that are left to PyTorch.
-        check: Run the examples and the ends of each range through the engine and a PyTorch model,
-            and warn if they disagree.
+        min_partition: The fewest calls worth compiling between those that are left to PyTorch,
+            or worth a TensorRT partition.
+        check: Run the examples and the ends of each range through the engine and the framework, or
+            else the unoptimised model, and warn if they disagree.
         tune: "auto" times the likely kernels, "full" all of them. "none" needs no device.
         threads: CPU threads for one run; by default one for each core.
         workspace: The most scratch memory, in bytes, that a library kernel may ask for.
@@ -88,26 +101,40 @@ def compile(
     options_for = functools.partial(
         make_options, tune=tune, threads=threads, workspace=workspace, cache_dir=cache_dir, log=log
     )
+    ladder = Fallback.of(fallback, keep_in_torch, min_partition)
+    refinements = Refinements(precision_overrides, calibration, calibration_method, tolerance)
     if is_file_model(model):
         file = open_file_model(model, inputs, kwargs, shapes, params, outputs, output_names)
         target, device = file.placement(target, device)
         options = options_for(target=target, device=device)
-        return Engine(file.compile(options, log_level, precision, strict_nan, strings))
+        engine = Engine(
+            file.compile(
+                options, log_level, precision, strict_nan, strings, refinements=refinements.native(), **ladder.for_tensorrt()
+            )
+        )
+        if check:
+            check_file_engine(engine, file, log)
+        return engine
     names = pytorch_output_names(params, outputs, output_names)
     source, target, device = _open(model, inputs, kwargs, target, device, precision)
     from tensorkiln._torch import check_engine, import_source
 
     options = options_for(target=target, device=device)
-    imported = import_source(
-        source, shapes, target, Fallback.of(fallback, keep_in_torch, min_partition), log, names
-    )
+    imported = import_source(source, shapes, target, ladder, log, names)
     signature = imported.signature
     compiled = _native.compile(
-        imported.importer, options, precision, bool(strict_nan), strings, signature.to_json()
+        imported.importer,
+        options,
+        precision,
+        bool(strict_nan),
+        strings,
+        signature.to_json(),
+        refinements=refinements.native(signature, imported.find_calls),
+        **ladder.for_tensorrt(),
     )
     engine = Engine(compiled, signature)
     if check and not _native.target_obstacle(compiled.target(), device or 0):
-        check_engine(engine, source, imported.ranges, precision, log)
+        check_engine(engine, source, imported.ranges, refinements.coarsest(precision), log)
     return engine
 
 
@@ -119,6 +146,10 @@ def inspect(
     target: str = "auto",
     device: int | None = None,
     precision: str | None = None,
+    precision_overrides: Mapping[Any, str] | None = None,
+    calibration: Iterable[Any] | None = None,
+    calibration_method: str | None = None,
+    tolerance: float | None = None,
     shapes: Shapes | None = None,
     params: object = None,
     outputs: Sequence[str] | None = None,
@@ -136,21 +167,42 @@ def inspect(
     options_for = functools.partial(
         make_options, tune="none", threads=None, workspace=None, cache_dir=None, log=log
     )
+    ladder = Fallback.of(fallback, keep_in_torch, min_partition)
+    refinements = Refinements(precision_overrides, calibration, calibration_method, tolerance)
     if is_file_model(model):
         file = open_file_model(model, inputs, kwargs, shapes, params, outputs, output_names)
         target, device = file.placement(target, device)
         options = options_for(target=target, device=device)
-        return Plan(file.compile(options, log_level, precision, strict_nan, {}, plan_only=True))
+        return Plan(
+            file.compile(
+                options,
+                log_level,
+                precision,
+                strict_nan,
+                {},
+                plan_only=True,
+                refinements=refinements.native(),
+                **ladder.for_tensorrt(),
+            )
+        )
     names = pytorch_output_names(params, outputs, output_names)
     source, target, device = _open(model, inputs, kwargs, target, device, precision)
     from tensorkiln._torch import import_source
 
     options = options_for(target=target, device=device)
-    importer = import_source(
-        source, shapes, target, Fallback.of(fallback, keep_in_torch, min_partition), log, names
-    ).importer
+    imported = import_source(source, shapes, target, ladder, log, names)
     return Plan(
-        _native.compile(importer, options, precision, bool(strict_nan), {}, "", plan_only=True)
+        _native.compile(
+            imported.importer,
+            options,
+            precision,
+            bool(strict_nan),
+            {},
+            "",
+            plan_only=True,
+            refinements=refinements.native(imported.signature, imported.find_calls),
+            **ladder.for_tensorrt(),
+        )
     )
 
 

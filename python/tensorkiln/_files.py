@@ -29,6 +29,14 @@ def _is_pytorchs(path: str) -> bool:
         return file.read(2) == b"PK"
 
 
+def _is_mxnets(path: bytes) -> bool:
+    """A symbol is JSON, and may be named by its prefix."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return True
+    with open(path, "rb") as file:
+        return file.read(256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+
+
 def _is_onnx_model(model: object) -> bool:
     return type(model).__name__ == "ModelProto" and hasattr(model, "SerializeToString")
 
@@ -39,6 +47,9 @@ class FileModel:
     how: _native.ImportOptions
     #: Where the examples are, such as "cpu" or "cuda:1", if they are tensors that say.
     example_device: str | None
+    examples: Mapping[int | str, Any]
+    #: The model's path or contents, if it is ONNX.
+    onnx: bytes | str | None
 
     def placement(self, target: str, device: int | None) -> tuple[str, int | None]:
         """The target and the device that the examples imply."""
@@ -56,6 +67,9 @@ class FileModel:
         metadata: dict[str, str],
         *,
         plan_only: bool = False,
+        fallback: bool = True,
+        min_partition: int = 2,
+        refinements: _native.Refinements | None = None,
     ) -> _native.Model:
         expect_precision(precision)
         return _native.compile_file(
@@ -67,6 +81,9 @@ class FileModel:
             bool(strict_nan),
             metadata,
             plan_only,
+            fallback,
+            min_partition,
+            refinements,
         )
 
 
@@ -89,7 +106,9 @@ def open_file_model(
     params: object,
     outputs: Sequence[str] | None,
     output_names: Sequence[str] | None,
+    input_count: int = 0,
 ) -> FileModel:
+    """A Gluon block needs `input_count` if it has neither examples nor shapes."""
     how = _native.ImportOptions()
     examples = _examples(inputs, kwargs)
     for key, example in examples.items():
@@ -101,13 +120,18 @@ def open_file_model(
     how.outputs = names_in("outputs", outputs)
     how.output_names = names_in("output_names", output_names)
 
+    onnx: bytes | str | None = None
     if isinstance(model, str | os.PathLike):
         path = os.fsencode(model)
+        onnx = None if _is_mxnets(path) else os.fsdecode(model)
     elif _is_onnx_model(model):
         path = b"<ModelProto>"
-        how.set_contents(model.SerializeToString())
+        onnx = model.SerializeToString()
+        how.set_contents(onnx)
     else:
-        live = _mxnet.read_live_model(model, params, len(examples) or len(shapes or ()))
+        live = _mxnet.read_live_model(
+            model, params, len(examples) or len(shapes or ()) or input_count
+        )
         path, params = f"<{live.name}>".encode(), live.params
         how.set_contents(live.symbol.encode())
     if isinstance(params, str | os.PathLike):
@@ -116,7 +140,7 @@ def open_file_model(
         how.set_weights(_mxnet.arrays_of(params))
 
     devices = [str(each.device) for each in examples.values() if hasattr(each, "is_cuda")]
-    return FileModel(path, how, max(devices, default=None))
+    return FileModel(path, how, max(devices, default=None), examples, onnx)
 
 
 def names_in(option: str, names: object) -> list[str]:

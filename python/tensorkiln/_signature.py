@@ -1,6 +1,7 @@
 """The model's own call, mapped to an engine's flat inputs and outputs."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -76,6 +77,13 @@ class Signature:
             elif repr(self.defaults.get(name)) != repr(tree):
                 raise InputError(f"{self._expectation()}; got {len(given)}, without '{name}'")
         return tensors
+
+    def unflatten(self, tensors: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The call that has these flat inputs."""
+        remaining = iter(tensors)
+        given = {name: rebuild(tree, remaining, {}) for name, tree in self.arguments.items()}
+        by_position = itertools.takewhile(given.__contains__, self.positional)
+        return tuple(given.pop(name) for name in by_position), given
 
     def nest(self, results: Sequence[Any]) -> Any:
         return rebuild(self.result, iter(results), self.classes)

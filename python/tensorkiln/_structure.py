@@ -120,6 +120,22 @@ def collect(tree: Tree, value: object, path: str, tensors: list[Any]) -> None:
             collect(item, parts[key], f"{path}.{key}", tensors)
 
 
+def map_tensors(
+    value: Any, is_tensor: Callable[[object], bool], change: Callable[[Any], Any]
+) -> Any:
+    """The same structure around other tensors."""
+    if is_tensor(value):
+        return change(value)
+    parts = children(value)
+    if parts is None:
+        return value
+    parts = {key: map_tensors(part, is_tensor, change) for key, part in parts.items()}
+    if isinstance(value, tuple | list) and not any(isinstance(key, str) for key in parts):
+        return type(value)(parts.values())
+    record = make_record(type(value), parts)
+    return record if isinstance(record, type(value)) else parts
+
+
 def count_tensors(tree: Tree) -> int:
     """Also checks a tree from a file, raising KeyError, TypeError or ValueError for a bad one."""
     kind = tree["kind"]

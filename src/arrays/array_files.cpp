@@ -1,7 +1,7 @@
 #include "arrays/array_files.h"
 
-#include "arrays/npy.h"
-#include "arrays/zip_archive.h"
+#include <fstream>
+
 #include "support/file.h"
 
 namespace tensorkiln {
@@ -9,9 +9,36 @@ namespace {
 
 constexpr std::string_view kSuffix = ".npy";
 
+std::string array_name(std::string member) {
+  if (member.ends_with(kSuffix)) member.resize(member.size() - kSuffix.size());
+  return member;
+}
+
+bool is_archive(const std::filesystem::path& path) {
+  return MappedFile(path).bytes().starts_with("PK");
+}
+
+ByteStream open_file(const std::filesystem::path& path) {
+  const auto file = std::make_shared<std::ifstream>(path, std::ios::binary);
+  return [file, size = std::filesystem::file_size(path)](std::size_t count) {
+    std::string bytes(std::min<std::size_t>(count, size), '\0');
+    file->read(bytes.data(), std::ssize(bytes));
+    bytes.resize(file->gcount());
+    return bytes;
+  };
+}
+
+template <class Read>
+auto reading(const std::string& what, Read read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    fail<FormatError>("cannot read {}: {}", what, error.what());
+  }
+}
+
 NamedArray parse_member(const ZipMember& member) {
-  std::string name = member.name;
-  if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+  const std::string name = array_name(member.name);
   try {
     return {name, parse_npy(member.bytes)};
   } catch (const Error& error) {
@@ -23,12 +50,41 @@ NamedArray parse_member(const ZipMember& member) {
 
 NamedArrays read_arrays(const std::filesystem::path& path) {
   const MappedFile file(path);
-  try {
+  return reading(path, [&]() -> NamedArrays {
     if (file.bytes().starts_with("PK")) return map(read_zip(path), parse_member);
     return {{"", parse_npy(file.bytes())}};
-  } catch (const Error& error) {
-    fail<FormatError>("cannot read {}: {}", path.string(), error.what());
+  });
+}
+
+std::vector<std::string> ArrayStream::names_in(const std::filesystem::path& path) {
+  if (!is_archive(path)) return {""};
+  return reading(path, [&] { return map(list_zip(path), array_name); });
+}
+
+ArrayStream::ArrayStream(const std::filesystem::path& path, const std::string& name)
+    : label_(name.empty() ? path.string() : fmt::format("'{}' of {}", name, path.string())) {
+  const std::vector<std::string> names = names_in(path);
+  reading(label_, [&] {
+    const std::size_t index = std::find(names.begin(), names.end(), name) - names.begin();
+    bytes_ = is_archive(path) ? open_zip_member(path, index) : open_file(path);
+    header_ = read_npy_header(bytes_);
+    TK_REQUIRE(FormatError, !header_.sizes.empty(), "it has no axis of samples");
+    if (header_.fortran_order) whole_ = parse_npy_elements(header_, bytes_(std::string::npos));
+  });
+}
+
+Tensor ArrayStream::take(std::int64_t count) {
+  NpyHeader part = header_;
+  part.sizes[0] = std::min(count, rows_left());
+  const std::int64_t first = rows_read_;
+  rows_read_ += part.sizes[0];
+  if (whole_) {
+    return whole_->restrided(part.sizes, {to_shape(whole_->strides), first * whole_->strides[0]});
   }
+  return reading(label_, [&] {
+    const Dim bytes = product(to_shape(part.sizes)) * bytes_of(part.dtype);
+    return parse_npy_elements(part, bytes_(bytes.value()));
+  });
 }
 
 void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays) {

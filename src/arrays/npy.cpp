@@ -29,7 +29,7 @@ DType parse_type_code(std::string_view code) {
 }
 
 /// Reads the header, which is a Python dictionary.
-class Header {
+class Header : public NpyHeader {
  public:
   explicit Header(std::string_view text) : rest_(text) {
     expect("{");
@@ -43,11 +43,6 @@ class Header {
     std::sort(keys.begin(), keys.end());
     require(keys == std::vector<std::string_view>{"descr", "fortran_order", "shape"});
   }
-
-  DType dtype = DType::float32;
-  bool big_endian = false;
-  bool fortran_order = false;
-  Ints sizes;
 
  private:
   static void require(bool condition) {
@@ -104,27 +99,38 @@ class Header {
   std::string_view rest_;
 };
 
-std::string_view take(std::string_view& bytes, std::size_t count) {
-  TK_REQUIRE(FormatError, bytes.size() >= count, "it is truncated within its header");
-  const std::string_view taken = bytes.substr(0, count);
-  bytes.remove_prefix(count);
-  return taken;
-}
-
 }  // namespace
 
-Tensor parse_npy(std::string_view bytes) {
-  TK_REQUIRE(FormatError, !bytes.empty(), "it is empty");
-  TK_REQUIRE(FormatError, kMagic.starts_with(bytes.substr(0, kMagic.size())),
-             "it is not a .npy or .npz file");
-  const int version = static_cast<unsigned char>(take(bytes, kMagic.size() + 2)[kMagic.size()]);
+NpyHeader read_npy_header(const std::function<std::string(std::size_t)>& take) {
+  const auto take_all = [&](std::size_t count) {
+    std::string taken = take(count);
+    TK_REQUIRE(FormatError, taken.size() == count, "it is truncated within its header");
+    return taken;
+  };
+  const std::string magic = take(kMagic.size());
+  TK_REQUIRE(FormatError, !magic.empty(), "it is empty");
+  TK_REQUIRE(FormatError, kMagic.starts_with(magic), "it is not a .npy or .npz file");
+  const int version = static_cast<unsigned char>(take_all(2)[0]);
   TK_REQUIRE(FormatError, version >= 1 && version <= 3, "it has the unknown .npy version {}",
              version);
   std::uint32_t header_bytes = 0;
-  const std::string_view length = take(bytes, version == 1 ? 2 : 4);
+  const std::string length = take_all(version == 1 ? 2 : 4);
   std::memcpy(&header_bytes, length.data(), length.size());
-  const Header header(take(bytes, header_bytes));
+  const std::string text = take_all(header_bytes);
+  const Header header(text);
+  return {header.dtype, header.big_endian, header.fortran_order, header.sizes};
+}
 
+Tensor parse_npy(std::string_view bytes) {
+  const NpyHeader header = read_npy_header([&](std::size_t count) {
+    std::string taken(bytes.substr(0, count));
+    bytes.remove_prefix(taken.size());
+    return taken;
+  });
+  return parse_npy_elements(header, bytes);
+}
+
+Tensor parse_npy_elements(const NpyHeader& header, std::string_view bytes) {
   const Type type{header.dtype, to_shape(header.sizes)};
   const std::int64_t width = bytes_of(header.dtype);
   const std::int64_t needed = (type.elements() * width).value();

@@ -4,6 +4,7 @@
 #include <minizip/zip.h>
 
 #include <memory>
+#include <utility>
 
 #include "support/check.h"
 
@@ -12,27 +13,64 @@ namespace {
 
 constexpr std::size_t kChunkBytes = 1 << 16;
 
-ZipMember read_current_member(unzFile archive) {
-  unz_file_info64 info{};
-  std::string chunk(kChunkBytes, '\0');
-  TK_REQUIRE(FormatError,
-             unzGetCurrentFileInfo64(archive, &info, chunk.data(), chunk.size(), nullptr, 0,
-                                     nullptr, 0) == UNZ_OK,
-             "its list of members is damaged");
-  ZipMember member{chunk.substr(0, info.size_filename), {}};
-  int count = unzOpenCurrentFile(archive) == UNZ_OK ? 1 : -1;
-  while (count > 0) {
-    count = unzReadCurrentFile(archive, chunk.data(), kChunkBytes);
-    member.bytes.append(chunk, 0, std::max(count, 0));
+/// Walks the members of an archive.
+class ZipReader {
+ public:
+  explicit ZipReader(const std::filesystem::path& path)
+      : archive_(unzOpen64(path.c_str()), unzClose) {
+    TK_REQUIRE(FormatError, archive_ && unzGetGlobalInfo64(archive_.get(), &whole_) == UNZ_OK,
+               "it is a truncated, damaged or empty archive");
   }
-  // Closing compares the checksum.
-  TK_REQUIRE(FormatError,
-             count == 0 && unzCloseCurrentFile(archive) == UNZ_OK &&
-                 member.bytes.size() == info.uncompressed_size,
-             "its member '{}' is damaged, or compressed in a way that NumPy does not use",
-             member.name);
-  return member;
-}
+
+  /// Goes to the first member, and then to each later one. Gives false after the last.
+  bool next() {
+    if (visited_ == whole_.number_entry) return false;
+    unz_file_info64 info{};
+    name_.resize(kChunkBytes);
+    TK_REQUIRE(FormatError,
+               (visited_++ == 0 ? unzGoToFirstFile : unzGoToNextFile)(archive_.get()) == UNZ_OK &&
+                   unzGetCurrentFileInfo64(archive_.get(), &info, name_.data(), name_.size(),
+                                           nullptr, 0, nullptr, 0) == UNZ_OK,
+               "its list of members is damaged");
+    name_.resize(info.size_filename);
+    bytes_left_ = info.uncompressed_size;
+    is_open_ = false;
+    return true;
+  }
+
+  const std::string& name() const { return name_; }
+
+  /// The member's next bytes.
+  std::string take(std::size_t count) {
+    std::string bytes;
+    if (bytes_left_ == 0) return bytes;
+    require(std::exchange(is_open_, true) || unzOpenCurrentFile(archive_.get()) == UNZ_OK);
+    // In chunks, as the size that a damaged archive states may be anything.
+    while (bytes.size() < count && bytes_left_ > 0) {
+      const auto chunk =
+          static_cast<int>(std::min<ZPOS64_T>({kChunkBytes, count - bytes.size(), bytes_left_}));
+      bytes.resize(bytes.size() + chunk);
+      require(unzReadCurrentFile(archive_.get(), &*(bytes.end() - chunk), chunk) == chunk);
+      bytes_left_ -= chunk;
+    }
+    // Closing compares the checksum.
+    require(bytes_left_ > 0 || unzCloseCurrentFile(archive_.get()) == UNZ_OK);
+    return bytes;
+  }
+
+ private:
+  void require(bool condition) const {
+    TK_REQUIRE(FormatError, condition,
+               "its member '{}' is damaged, or compressed in a way that NumPy does not use", name_);
+  }
+
+  std::unique_ptr<void, int (*)(void*)> archive_;
+  unz_global_info64 whole_{};
+  ZPOS64_T visited_ = 0;
+  std::string name_;
+  ZPOS64_T bytes_left_ = 0;
+  bool is_open_ = false;
+};
 
 /// Lets minizip write to a string, which can then replace a file atomically.
 struct MemoryFile {
@@ -85,17 +123,25 @@ void write_member(zipFile archive, const ZipMember& member) {
 }  // namespace
 
 std::vector<ZipMember> read_zip(const std::filesystem::path& path) {
-  const std::unique_ptr<void, int (*)(void*)> archive(unzOpen64(path.c_str()), unzClose);
-  unz_global_info64 info{};
-  TK_REQUIRE(FormatError, archive && unzGetGlobalInfo64(archive.get(), &info) == UNZ_OK,
-             "it is a truncated, damaged or empty archive");
   std::vector<ZipMember> members;
-  for (ZPOS64_T i = 0; i < info.number_entry; ++i) {
-    TK_REQUIRE(FormatError, (i == 0 ? unzGoToFirstFile : unzGoToNextFile)(archive.get()) == UNZ_OK,
-               "its list of members is damaged");
-    members.push_back(read_current_member(archive.get()));
+  for (ZipReader reader(path); reader.next();) {
+    members.push_back({reader.name(), reader.take(std::string::npos)});
   }
   return members;
+}
+
+std::vector<std::string> list_zip(const std::filesystem::path& path) {
+  std::vector<std::string> names;
+  for (ZipReader reader(path); reader.next();) names.push_back(reader.name());
+  return names;
+}
+
+ByteStream open_zip_member(const std::filesystem::path& path, std::size_t index) {
+  const auto reader = std::make_shared<ZipReader>(path);
+  for (std::size_t i = 0; i <= index; ++i) {
+    TK_REQUIRE(FormatError, reader->next(), "it has no member {}", index);
+  }
+  return [reader](std::size_t count) { return reader->take(count); };
 }
 
 std::string to_zip(const std::vector<ZipMember>& members) {

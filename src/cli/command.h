@@ -7,6 +7,7 @@
 
 #include "tensorkiln/compile.h"
 #include "tensorkiln/error.h"
+#include "verify/options.h"
 
 namespace tensorkiln::cli {
 
@@ -26,9 +27,21 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::vector<std::string> types;
   std::vector<std::string> metadata;
+  std::vector<std::string> precision_overrides;
+  std::vector<std::string> calibration;
   std::optional<int> opset;
   int warmup = 10;
   int runs = 100;
+  // For the comparisons.
+  std::string model;
+  std::string reference;
+  std::string reproducer;
+  std::string dataset;
+  verification::EvaluationOptions evaluation;
+  verification::ImageOptions images;
+  std::optional<int> batch;
+  int progress = 0;  ///< Above 0 for a bar, and below for none.
+  bool profile = false;
 };
 
 using Json = nlohmann::ordered_json;
@@ -37,6 +50,7 @@ using Json = nlohmann::ordered_json;
 struct Report {
   std::string text;
   Json json;
+  bool ok = true;  ///< False for a mismatch, which is a failure too.
 };
 
 Report build(const Arguments& arguments);
@@ -44,6 +58,8 @@ Report run(const Arguments& arguments);
 Report bench(const Arguments& arguments);
 Report inspect(const Arguments& arguments);
 Report export_onnx(const Arguments& arguments);
+Report verify(const Arguments& arguments);
+Report evaluate(const Arguments& arguments);
 Report tune(const Arguments& arguments);
 Report list_operators(const Arguments& arguments);
 

@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "compiler/compiler.h"
+#include "compiler/targets.h"
 #include "support/log.h"
 
 namespace tensorkiln::cli {
@@ -14,6 +15,17 @@ namespace {
 enum ExitCode : std::uint8_t { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 
 CLI::Range at_least(int low) { return {low, std::numeric_limits<int>::max()}; }
+
+std::string object_to_target(const std::string& name) {
+  try {
+    if (name != "auto") environment_of(name);
+    return "";
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+const CLI::Validator kTarget(object_to_target, "{auto,cpu,cuda,tensorrt[:X.Y]}");
 
 class CommandLine {
  public:
@@ -26,6 +38,9 @@ class CommandLine {
     building.add_option("--workspace", arguments_.options.workspace,
                         "The most scratch memory, in bytes, that a library kernel may ask for");
     add_list(building, "--metadata", arguments_.metadata, "A string to store, as in key=value");
+    building.add_flag_callback(
+        "--no-check", [this] { arguments_.build.check = false; },
+        "Do not compare the engine with the unoptimised model");
     add_model_options(building);
 
     CLI::App& running = add_command("run", "Run an engine on arrays", run);
@@ -37,6 +52,7 @@ class CommandLine {
     add_inputs(timing);
     timing.add_option("--shape", arguments_.shapes, "A random input's shape, as in x=8,3,224,224")
         ->allow_extra_args(false);
+    timing.add_flag("--profile", arguments_.profile, "Also time each kernel");
     timing.add_option("--warmup", arguments_.warmup, "Runs before the timing starts")
         ->check(at_least(0))
         ->capture_default_str();
@@ -46,6 +62,15 @@ class CommandLine {
 
     add_model_options(add_command(
         "inspect", "Show the inputs, outputs and plan of an engine or a model", inspect));
+
+    CLI::App& verifying =
+        add_comparison("verify", "Compare an engine with a reference at every value", verify);
+    add_inputs(verifying);
+    verifying.add_option("--reproducer", arguments_.reproducer,
+                         "A folder in which to write the piece that fails, with its inputs");
+
+    add_evaluation_options(add_comparison(
+        "evaluate", "Compare an engine with a reference over a whole data set", evaluate));
 
     CLI::App& exporting = add_command("export", "Write a model or an engine as ONNX", export_onnx);
     exporting.add_option("-o,--output", arguments_.output, "The ONNX file to write")->required();
@@ -57,7 +82,7 @@ class CommandLine {
 
     CLI::App& listing = add_bare_command("ops", "List the supported operators", list_operators);
     listing.add_option("--target", arguments_.options.target, "Only those that this target takes")
-        ->check(CLI::IsMember({"cpu", "cuda"}));
+        ->check(kTarget);
     add_list(listing, "--plugin", arguments_.options.plugins,
              "A library of converters to list too");
   }
@@ -66,7 +91,8 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
       if (command_ == nullptr)
-        throw CLI::RequiredError("A command (build, run, bench, inspect, export, tune or ops)");
+        throw CLI::RequiredError(
+            "A command (build, run, bench, inspect, verify, evaluate, export, tune or ops)");
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kSuccess : kBadUsage;
     }
@@ -82,7 +108,7 @@ class CommandLine {
         Error,
         std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0,
         "cannot write to standard output");
-    return kSuccess;
+    return report.ok ? kSuccess : kFailure;
   }
 
  private:
@@ -116,12 +142,11 @@ class CommandLine {
                    : exports ? "An ONNX file, MXNet's -symbol.json, or an engine file"
                              : "The engine file")
         ->required();
-    if (!exports) {
-      app.add_option("--target", options.target,
-                     builds ? "By default the GPU if there is one"
-                            : "By default the one that the engine was built for")
-          ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
-    }
+    app.add_option("--target", options.target,
+                   builds    ? "By default the GPU if there is one"
+                   : exports ? "Such as tensorrt:8.6, to write that release's partitions"
+                             : "By default the one that the engine was built for")
+        ->check(kTarget);
     if (command != inspect && !exports) {
       app.add_option("--device", options.device, "The GPU's index")->check(at_least(0));
       add_choice<Tune>(app, "--tune", options.tune, "How long to search for fast kernels");
@@ -147,12 +172,66 @@ class CommandLine {
     add_list(app, "--shape", arguments_.shapes, "An input's sizes, as in x=1..32,3,224,224");
     add_list(app, "--type", arguments_.types, "An MXNet input's type, as in x=float16");
     add_choice<Precision>(app, "--precision", model.precision, "By default the model's own");
+    add_list(app, "--precision-overrides", arguments_.precision_overrides,
+             "Another precision for a node or an operator, as in Softmax=fp32");
+    add_list(app, "--calibration", arguments_.calibration,
+             "Samples for INT8 or a tolerance: a .npy file, or a .npz file by input name");
+    add_choice<CalibrationMethod>(app, "--calibration-method", model.calibration_method,
+                                  "How INT8 finds an activation's range; by default percentile");
+    app.add_option("--tolerance", model.tolerance,
+                   "Pin nodes to FP32 until the samples' relative error is below this");
     app.add_option_function<std::string>(
         "--params", [&model](const std::string& path) { model.params = path; },
         "MXNet's weights; by default the .params file with the symbol's prefix");
     add_list(app, "--outputs", model.outputs, "A value at which to cut the graph");
     add_list(app, "--output-names", model.output_names, "Another name for the next result");
     app.add_flag("--strict-nan", model.strict_nan, "Keep NaN through fused products and pools");
+  }
+
+  /// A command that compares an engine, or the one that a model gives, with a reference.
+  CLI::App& add_comparison(const std::string& name, const std::string& help, Command command) {
+    CLI::App& app = add_command(name, help, command);
+    app.get_option("engine")->description("The engine file, or a model to build one from");
+    app.add_option("--model", arguments_.model, "The model that the engine was built from");
+    app.add_option("--reference", arguments_.reference,
+                   "A .npz file of the framework's results; with none, this is a self-check");
+    add_model_options(app);
+    return app;
+  }
+
+  void add_evaluation_options(CLI::App& app) {
+    verification::EvaluationOptions& options = arguments_.evaluation;
+    verification::ImageOptions& images = arguments_.images;
+    app.add_option(
+           "dataset", arguments_.dataset,
+           "A .npz file of inputs and labels, or a folder with one of images for each class")
+        ->required();
+    app.add_option("--metric", options.metric, "The one that is judged")
+        ->check(CLI::IsMember({"top1", "top5"}))
+        ->capture_default_str();
+    app.add_option("--output", options.output, "The output with the scores; by default the first");
+    app.add_option("--max-drop", options.max_drop, "How much worse the engine's metric may be")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    app.add_option("--min-agreement", options.min_agreement, "The least share of equal predictions")
+        ->check(CLI::Range(0.0, 1.0));
+    app.add_option("--worst", options.worst, "How many of the worst samples to list")
+        ->check(at_least(0))
+        ->capture_default_str();
+    app.add_option("--batch-size", arguments_.batch, "Samples to read at a time")
+        ->check(at_least(1));
+    app.add_flag("--progress,!--no-progress", arguments_.progress,
+                 "Show a progress bar; by default on a terminal");
+    app.add_option("--resize", images.resize,
+                   "An image's shorter side, before its centre is cut out");
+    app.add_option("--scale", images.scale, "A pixel's factor; by default 1/255 for floats");
+    app.add_option("--mean", images.mean, "To subtract then, as in 0.485,0.456,0.406")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    app.add_option("--std", images.std, "To divide by then")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    app.add_flag("--bgr", images.bgr, "Put the blue channel first");
   }
 
   void add_inputs(CLI::App& app) {

@@ -1,21 +1,20 @@
 #include "compiler/compiler.h"
 
+#include "compiler/idle_calls.h"
 #include "compiler/plugins/loader.h"
+#include "compiler/precision/precision.h"
 #include "compiler/report.h"
 #include "compiler/stages.h"
+#include "compiler/targets.h"
+#include "frontends/common/grid_sample.h"
+#include "ops/external.h"
 #include "passes/passes.h"
+#include "passes/quantization.h"
 #include "targets/cpu/target.h"
 #include "targets/cuda/target.h"
 
 namespace tensorkiln {
 namespace {
-
-const Target& find_target(const std::string& name) {
-  for (const Target* target : {&cpu::target(), &cuda::target()}) {
-    if (target->name() == name) return *target;
-  }
-  fail<InputError>("target must be one of auto, cpu, cuda; got '{}'", name);
-}
 
 void check_options(const Options& options) {
   TK_REQUIRE(InputError, options.device >= 0, "device must be 0 or more; got {}", options.device);
@@ -25,19 +24,20 @@ void check_options(const Options& options) {
              options.workspace);
 }
 
-std::optional<DType> storage_precision(std::optional<Precision> precision) {
-  if (!precision) return std::nullopt;
-  if (precision == Precision::fp16) return DType::float16;
-  return precision == Precision::bf16 ? DType::bfloat16 : DType::float32;
-}
-
-std::shared_ptr<const CompiledModel> prepare(EngineData data, const Target& target,
-                                             const Options& options, bool plan_only = false) {
+std::shared_ptr<const CompiledModel> prepare(
+    EngineData data, const Target& target, const Options& options, bool plan_only = false,
+    bool fuses_calls = true, const std::shared_ptr<const tensorrt::Partitions>& partitions = {}) {
   const Log log(options);
+  Abilities abilities = target.abilities();
+  abilities.fuses_calls = fuses_calls;
+  abilities.conv_prologue &= fuses_calls;
   const auto plan = [&](Graph stretch) {
-    return make_plan(target.lower(std::move(stretch), data.numerics, log), target.abilities(), log);
+    stretch = frontends::spell_grid_samples(std::move(stretch));
+    return make_plan(target.lower(lower_quantized(std::move(stretch), log), data.numerics, log),
+                     abilities, log);
   };
-  Routines routines = make_routines(data.graph, plan, log);
+  Routines routines = make_routines(partitions ? partitions->rest() : data.graph, plan, log);
+  routines.delegate = partitions;
   auto model =
       std::make_shared<const CompiledModel>(std::move(data), std::move(routines), target, options);
   if (!plan_only && (options.tune != Tune::none || target.obstacle(options).empty())) {
@@ -46,6 +46,46 @@ std::shared_ptr<const CompiledModel> prepare(EngineData data, const Target& targ
   log(LogLevel::info, "Planned {} kernels for {}", all_steps(*model).size(),
       to_string(model->device()));
   return model;
+}
+
+std::shared_ptr<const CompiledModel> prepare_named(EngineData data, const std::string& name,
+                                                   const Options& options, bool plan_only,
+                                                   bool fallback = true) {
+  const auto can_run = [&] { return !plan_only && target_obstacle(name, options).empty(); };
+  const bool builds = (!plan_only && options.tune != Tune::none) || can_run();
+  const auto partitions = cut_partitions(data, name, options, {builds, fallback});
+  // TensorRT-RTX builds with no GPU, and the stretches between its partitions then wait for one.
+  return prepare(std::move(data), find_target(name), options, partitions ? !can_run() : plan_only,
+                 true, partitions);
+}
+
+std::shared_ptr<const CompiledModel> prepare_plain(const Graph& graph, const Target& target,
+                                                   const CompiledModel& like, DType precision,
+                                                   Numerics numerics) {
+  Options options = like.options();
+  options.log_level = LogLevel::error;
+  options.tune = Tune::none;
+  const Graph plain = fold_constants(assign_precision(remove_dead_code(graph), precision));
+  return prepare({narrow_weights(plain), std::string(target.name()), numerics}, target, options,
+                 false, false);
+}
+
+/// A graph that only runs while the engine is built, to choose its precisions.
+std::shared_ptr<const CompiledModel> prepare_trial(Graph graph, Trial trial, const Target& target,
+                                                   const CompileOptions& given) {
+  Options options = given;
+  options.log_level = LogLevel::error;
+  options.tune = Tune::none;
+  // Code from outside may only run on the engine's own device.
+  const bool needs_device = any_of(graph.nodes(), [](const Node& node) {
+    return node.op.is<ops::Custom>() || node.op.is<ops::Foreign>();
+  });
+  const bool is_present = target.obstacle(options).empty();
+  const Target& planner =
+      trial == Trial::as_target || (needs_device && is_present) ? target : cpu::target();
+  auto model = prepare({std::move(graph), std::string(planner.name()), {false, given.strict_nan}},
+                       planner, options, true);
+  return is_present ? model : run_plan_on_cpu(*model);
 }
 
 void report_fates(const CompiledModel& model, const Log& log) {
@@ -64,22 +104,23 @@ void report_fates(const CompiledModel& model, const Log& log) {
 
 }  // namespace
 
-std::string target_obstacle(const std::string& name, const Options& options) {
-  return find_target(name).obstacle(options);
-}
-
 std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& options) {
   check_options(options);
   std::string name = options.target;
   if (name == "auto") name = target_obstacle("cuda", options).empty() ? "cuda" : "cpu";
   const Target& target = find_target(name);
   const Log log(options);
+  report_idle_calls(graph, log);
 
-  EngineData data{
-      optimize(std::move(graph), storage_precision(options.precision), log, options.strict_nan),
-      name, Numerics{options.precision == Precision::tf32, options.strict_nan}, options.metadata,
-      options.call_structure};
-  auto model = prepare(std::move(data), target, options, options.plan_only);
+  const auto build_trial = [&](Graph optimized, Trial trial) {
+    return prepare_trial(std::move(optimized), trial, target, options);
+  };
+  EngineData data{optimize_in_precision(std::move(graph), options,
+                                        target.abilities().half_precision, build_trial),
+                  name, Numerics{options.precision == Precision::tf32, options.strict_nan},
+                  options.metadata, options.call_structure};
+  data.min_partition = options.fallback ? options.min_partition : 0;
+  auto model = prepare_named(std::move(data), name, options, options.plan_only, options.fallback);
   if (log.shows(LogLevel::verbose)) report_fates(*model, log);
   return model;
 }
@@ -89,21 +130,25 @@ std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path, con
   check_options(options);
   load_plugins(options.plugins);
   EngineData data = read_engine_file(path);
-  std::string name = options.target;
-  if (name == "auto") {
-    name = data.target;
-    if (const std::string obstacle = target_obstacle(name, options); !obstacle.empty()) {
-      const Log log(options);
-      log(LogLevel::warning, "{} was built for {}, but will run on the CPU: {}", path.string(),
-          name, obstacle);
-      name = "cpu";
-    }
-  }
-  return prepare(std::move(data), find_target(name), options, plan_only);
+  const std::string name =
+      options.target == "auto" ? target_for(data, path, options, plan_only) : options.target;
+  return prepare_named(std::move(data), name, options, plan_only);
 }
 
 Engine Engine::load(const std::filesystem::path& path, const Options& options) {
   return Engine(tensorkiln::load(path, options));
+}
+
+std::shared_ptr<const CompiledModel> compile_plain(const Graph& graph, const CompiledModel& like,
+                                                   DType precision) {
+  return prepare_plain(graph, like.target(), like, precision, like.data().numerics);
+}
+
+std::shared_ptr<const CompiledModel> compile_reference(const Graph& graph,
+                                                       const CompiledModel& like) {
+  const Target& target = like.routines().externals.empty() ? cpu::target() : like.target();
+  return prepare_plain(graph, target, like, DType::float32,
+                       {false, like.data().numerics.strict_nan});
 }
 
 std::shared_ptr<const CompiledModel> run_plan_on_cpu(const CompiledModel& model) {

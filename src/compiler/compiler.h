@@ -6,7 +6,11 @@
 namespace tensorkiln {
 
 constexpr auto enum_names(Precision) {
-  return std::to_array<std::string_view>({"fp32", "tf32", "fp16", "bf16"});
+  return std::to_array<std::string_view>({"fp32", "tf32", "fp16", "bf16", "int8"});
+}
+
+constexpr auto enum_names(CalibrationMethod) {
+  return std::to_array<std::string_view>({"minmax", "percentile", "entropy"});
 }
 
 struct CompileOptions : Options {
@@ -18,6 +22,9 @@ struct CompileOptions : Options {
   /// Whether what TensorRT does not take may run on the CUDA target.
   bool fallback = true;
   std::int64_t min_partition = 2;
+  PrecisionOptions refinements = {};
+  /// The origins that an override covers, where the front end knows more than their names tell.
+  std::map<std::string, Ints> override_origins = {};
 };
 
 /// Optimises, plans and builds an imported graph. The target "auto" is the GPU if there is one.
@@ -26,6 +33,13 @@ std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& 
 
 std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path, const Options& options,
                                           bool plan_only = false);
+
+/// An imported graph with no optimisation and no fusion between calls, on the target of `like`.
+std::shared_ptr<const CompiledModel> compile_plain(const Graph& graph, const CompiledModel& like,
+                                                   DType precision);
+/// The same in FP32, and on the CPU unless the graph runs code from outside.
+std::shared_ptr<const CompiledModel> compile_reference(const Graph& graph,
+                                                       const CompiledModel& like);
 
 /// Why the target cannot run here, or "" if it can. Throws InputError for an unknown name.
 std::string target_obstacle(const std::string& name, const Options& options = {});

@@ -1,6 +1,7 @@
 #include "compiler/model_files.h"
 
 #include "compiler/plugins/loader.h"
+#include "compiler/targets.h"
 #include "frontends/common/file_format.h"
 #include "frontends/mxnet/import.h"
 #include "frontends/onnx/import.h"
@@ -87,13 +88,12 @@ Graph import_model(std::filesystem::path path, ImportOptions import, CompileOpti
   if (options.target == "auto") {
     options.target = target_obstacle("cuda", options).empty() ? "cuda" : "cpu";
   }
-  import.environment.target = options.target;
+  import.environment = environment_of(options.target);
   import.log = Log(options);
   return import_joining_axes(read, path, std::move(import));
 }
 
-std::shared_ptr<const CompiledModel> compile_file(const std::filesystem::path& path,
-                                                  const BuildOptions& options, bool plan_only) {
+ImportOptions import_options(const BuildOptions& options) {
   ImportOptions import;
   for (const auto& item : options.shapes) {
     import.shapes.emplace_back(item.first, frontends::parse_shape(item.second));
@@ -102,19 +102,20 @@ std::shared_ptr<const CompiledModel> compile_file(const std::filesystem::path& p
   import.params = options.params;
   import.outputs = options.outputs;
   import.output_names = options.output_names;
+  return import;
+}
 
+std::shared_ptr<const CompiledModel> compile_file(const std::filesystem::path& path,
+                                                  const BuildOptions& options, bool plan_only) {
   CompileOptions compiling;
   static_cast<Options&>(compiling) = options;
   compiling.precision = options.precision;
+  compiling.refinements = options;
   compiling.strict_nan = options.strict_nan;
   compiling.metadata = options.metadata;
   compiling.plan_only = plan_only;
-  Graph graph = import_model(path, std::move(import), compiling);
+  Graph graph = import_model(path, import_options(options), compiling);
   return compile(std::move(graph), compiling);
-}
-
-Engine compile(const std::filesystem::path& path, const BuildOptions& options) {
-  return Engine(compile_file(path, options));
 }
 
 }  // namespace tensorkiln

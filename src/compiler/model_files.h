@@ -10,6 +10,8 @@ namespace tensorkiln {
 Graph import_model(std::filesystem::path path, frontends::ImportOptions import,
                    CompileOptions& options);
 
+frontends::ImportOptions import_options(const BuildOptions& options);
+
 std::shared_ptr<const CompiledModel> compile_file(const std::filesystem::path& path,
                                                   const BuildOptions& options,
                                                   bool plan_only = false);

@@ -267,6 +267,13 @@ class Stager {
       stage.outputs.push_back(node->output());
       part.outputs.push_back({fmt::format("out{}", node->output().id), result});
     }
+    for (const Label& label : graph.labels) {
+      // A view may be computed again in a later stretch, and is labelled in the first.
+      if (inner.contains(label.value) && !contains(stage.inputs, label.value) &&
+          placed_labels_.insert(label.name).second) {
+        part.labels.push_back({label.name, inner[label.value], label.origin});
+      }
+    }
     stage.symbols = {symbols.begin(), symbols.end()};
     stage.plan = add_plan(std::move(part));
     return stage;
@@ -348,6 +355,7 @@ class Stager {
   const std::function<Plan(Graph)>& plan_;
   const Log& log_;
   Routines routines_;
+  std::set<std::string> placed_labels_;
 };
 
 }  // namespace

@@ -22,7 +22,8 @@ using Values = std::vector<Value>;
 struct Provenance {
   /// Indexes the graph's origins; -1 for a node that no call of the user's asked for.
   int origin = -1;
-  /// The type in which the node's float32 results may be stored and its products taken.
+  /// The type in which the node's float32 results may be stored and its products taken. With int8
+  /// only the products are; see passes/quantization.h.
   DType precision = DType::float32;
 };
 
@@ -77,6 +78,14 @@ struct Port {
   int overwrites = -1;
 };
 
+/// Marks a value that the framework has too, so that the two can be compared. It follows the value
+/// through the passes, and does not keep it alive.
+struct Label {
+  std::string name;  ///< Unlike any other label's.
+  Value value;
+  int origin = -1;  ///< The call whose result it is.
+};
+
 /// A model as nodes in execution order. Nodes are only appended; a pass builds a new graph.
 ///
 /// Folding a constant attaches data to its value and leaves the nodes that computed it. They never
@@ -87,6 +96,7 @@ class Graph {
   std::vector<Origin> origins;
   std::vector<Assumption> assumptions;
   std::vector<Port> outputs;
+  std::vector<Label> labels;
 
   /// The name must be new.
   Dim add_symbol(std::string name, std::int64_t min, std::int64_t max, std::int64_t opt);
@@ -94,7 +104,7 @@ class Graph {
   /// Appends a node. Throws InputError if the operator's shape rule refuses the inputs.
   const Node& add(Op op, Values inputs, Provenance provenance = {});
   /// Attaches the elements of a constant value, or drops them. A float32 value may be held in a
-  /// half type.
+  /// half type, or in int8.
   void set_data(Value value, std::optional<Tensor> data);
   /// Puts a placeholder in the place of a run-time node that has moved into a body.
   void vacate(const Node& node);

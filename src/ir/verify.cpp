@@ -22,6 +22,11 @@ void verify_symbols(const Graph& graph) {
 }
 
 void verify_ports(const Graph& graph) {
+  for (const Label& label : graph.labels) {
+    TK_RULE(label.value.id >= 0 && label.value.id < graph.value_count() && label.origin >= -1 &&
+                label.origin < std::ssize(graph.origins),
+            "the label '{}' has no such value or origin", label.name);
+  }
   std::set<std::string> names;
   for (const auto* ports : {&graph.inputs(), &graph.outputs}) {
     for (const Port& port : *ports) {
@@ -41,8 +46,9 @@ void verify_nodes(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     TK_RULE(node.provenance.origin >= -1 && node.provenance.origin < std::ssize(graph.origins),
             "%{} has no such origin", node.output().id);
-    TK_RULE(compute_type(node.provenance.precision) == DType::float32, "%{} has precision {}",
-            node.output().id, node.provenance.precision);
+    const DType precision = node.provenance.precision;
+    TK_RULE(compute_type(precision) == DType::float32 || precision == DType::int8,
+            "%{} has precision {}", node.output().id, precision);
     for (const Body& body : node.op.bodies()) verify(*body);
     const bool unknown =
         node.op.is<Constant>() || any_of(node.inputs, [&](Value v) { return missing[v.id]; });

@@ -44,6 +44,10 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
       if (const Tensor* data = graph.data(node.outputs[i])) result.set_data(kept.outputs[i], *data);
     }
   }
+  for (const Label& label : graph.labels) {
+    const Value value = rewriter.renamed(label.value);
+    if (value != kDropped) result.labels.push_back({label.name, value, label.origin});
+  }
   rewriter.provenance = {};
   for (Port output : graph.outputs) {
     // A rule may compute in another type, but the interface keeps its own.

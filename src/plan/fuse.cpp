@@ -66,17 +66,31 @@ class Fuser {
     if (readers.empty() || contains(readers, nullptr)) return kNone;
     const int group = group_of_[readers[0]->output().id];
     if (group == kNone) return kNone;
+    if (!abilities_.fuses_calls &&
+        graph_.producer(value)->provenance.origin != readers[0]->provenance.origin) {
+      return kNone;
+    }
     const std::vector<const Node*>& epilogue = groups_[group].epilogue;
     const bool fits = epilogue.size() + nodes <= kMaxGroupSize && shape({group}) == shape(value) &&
                       all_of(readers, [&](const Node* node) { return contains(epilogue, node); });
     return fits ? group : kNone;
   }
 
+  /// Whether the node is part of making a float of an int8, which takes less room to store.
+  bool dequantizes(const Node& node) const {
+    if (is_function(node.op, ops::Fn::cast)) return graph_.type(node.inputs[0]).dtype == DType::int8;
+    if (!is_function(node.op, ops::Fn::sub) && !is_function(node.op, ops::Fn::mul)) return false;
+    const Node* producer = graph_.producer(node.inputs[0]);
+    return producer != nullptr && graph_.is_constant(node.inputs[1]) && dequantizes(*producer);
+  }
+
   /// Where two products meet, as in a residual sum, each keeps what depends on it alone.
   void place(const Node& node) {
     const int id = node.output().id;
     int group = reading_group(node.output(), 1);
-    if (group == kNone || (lead_[id] != kNone && lead_[id] != lead_[group])) group = id;
+    if (group == kNone || (lead_[id] != kNone && lead_[id] != lead_[group] && !dequantizes(node))) {
+      group = id;
+    }
     group_of_[id] = group;
     if (node.op.is<ops::Elementwise>()) {
       groups_[group].epilogue.push_back(&node);
@@ -148,9 +162,10 @@ class Fuser {
 }  // namespace
 
 bool is_alias(const Graph& graph, const Node& node) {
-  return node.op.is_view() ||
-         (is_function(node.op, ops::Fn::cast) && is_half(graph.type(node.inputs[0]).dtype) &&
-          graph.type(node.output()).dtype == DType::float32);
+  if (!is_function(node.op, ops::Fn::cast)) return node.op.is_view();
+  const DType from = graph.type(node.inputs[0]).dtype;
+  return graph.type(node.output()).dtype == DType::float32 &&
+         (is_half(from) || (from == DType::int8 && node.provenance.precision == DType::int8));
 }
 
 std::vector<Group> fuse(const Graph& graph, const Abilities& abilities) {

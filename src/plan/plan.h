@@ -82,7 +82,8 @@ struct Step {
   Formula prologue = {};
   Formula epilogue = {};
   Operand output = {};
-  /// For a convolution or a matmul, the type that it multiplies in.
+  /// For a convolution or a matmul, the type that it multiplies in. With int8, the weights are
+  /// constant and the subject is the exact sum as float32. A max pool of int8 gives float32 too.
   DType precision = DType::float32;
   /// The user's calls that it does the work of, as indices of the graph's origins.
   Ints origins = {};
@@ -99,6 +100,14 @@ struct Step {
   std::string signature() const;
 };
 
+/// Where and when a labelled value of the graph lies in memory.
+struct Landmark {
+  std::string label;
+  Operand operand;
+  int steps_before = 0;
+  bool is_view = false;  ///< Of another value's memory.
+};
+
 /// A graph as kernels and buffers. It is plain data, made with no device, and its sizes are
 /// symbolic; `place_buffers` gives the offsets for one shape.
 struct Plan {
@@ -108,6 +117,8 @@ struct Plan {
   Bindings tuned;
   /// The calls that only re-address memory, and so need no step.
   Ints free_origins;
+  /// In the order in which they are computed.
+  std::vector<Landmark> landmarks;
 
   bool is_constant(const Operand& operand) const {
     return operand.buffer != kWorkspace && buffers[operand.buffer].kind == Buffer::Kind::constant;

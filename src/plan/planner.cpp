@@ -44,12 +44,19 @@ class Planner {
   Plan run(const std::vector<Group>& groups) {
     plan_.tuned = graph_.tuned_bindings();
     allocate();
+    std::multimap<Value, std::string> labels;
+    for (const Label& label : graph_.labels) labels.emplace(label.value, label.name);
     auto group = groups.begin();
     for (const Node& node : graph_.nodes()) {
       if (graph_.is_constant(node)) continue;
       if (is_alias(graph_, node)) add_alias(node);
       if (node.op.is<ops::Concat>()) add_concat(node);
       if (group != groups.end() && &group->last() == &node) add_step(*group++);
+      const std::optional<Operand>& result = operands_[node.output().id];
+      for (auto [label, end] = labels.equal_range(node.output()); result && label != end; ++label) {
+        plan_.landmarks.push_back(
+            {label->second, *result, static_cast<int>(plan_.steps.size()), is_alias(graph_, node)});
+      }
     }
     for (int index = 0; index < std::ssize(graph_.outputs); ++index) {
       const Operand result = operand_of(graph_.outputs[index].value);
@@ -176,7 +183,9 @@ class Planner {
       subject = anchor->output();
       step.op = anchor->op;
       step.inputs = map(inputs, read);
-      step.precision = storage_type(graph_, *anchor, abilities_);
+      step.precision = anchor->provenance.precision == DType::int8
+                           ? DType::int8
+                           : storage_type(graph_, *anchor, abilities_);
       step.prologue = make_formula(graph_, group.prologue, group.source, step.precision, read);
       const bool is_conv = anchor->op.is<ops::Conv>();
       for (int i = 0; i < 2 && (is_conv || anchor->op.is<ops::MatMul>()); ++i) {

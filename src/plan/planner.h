@@ -11,6 +11,8 @@ struct Abilities {
   bool half_precision = false;
   /// Whether a half-precision 1x1 convolution can apply a per-channel formula to its input.
   bool conv_prologue = false;
+  /// Whether one step may do the work of several of the user's calls.
+  bool fuses_calls = true;
 };
 
 /// Plans an optimised graph: fusion, layouts, concatenation in place, and buffers.

@@ -154,6 +154,10 @@ Json encode(const Port& output) {
           {"overwrites", output.overwrites}};
 }
 
+Json encode(const Label& label) {
+  return {{"name", escape_bytes(label.name)}, {"value", label.value.id}, {"origin", label.origin}};
+}
+
 Json encode(const Assumption& assumption) {
   return {{"margin", assumption.margin.encode()},
           {"text", escape_bytes(assumption.text)},
@@ -232,6 +236,7 @@ Json graph_to_json(const Graph& graph, WeightWriter& weights) {
   Json json = encode_contents(graph, weights);
   json["symbols"] = encode_each(graph.symbols);
   json["origins"] = encode_each(graph.origins);
+  json["labels"] = encode_each(graph.labels);
   return json;
 }
 
@@ -249,6 +254,10 @@ Graph graph_from_json(const Json& json, const WeightReader& weights) {
                              origin.at("line").get<int>(), text("function"), text("source")});
   }
   Decoder{weights}.read_contents(json, graph);
+  for (const Json& label : json.value("labels", Json::array())) {
+    graph.labels.push_back({unescape_bytes(label.at("name")), Value{label.at("value").get<int>()},
+                            label.at("origin").get<int>()});
+  }
   return graph;
 }
 

@@ -18,6 +18,8 @@ _HALF_TYPES = (torch.float16, torch.bfloat16)
 _ROUNDS_LIKE = {"tf32": torch.float16, "fp16": torch.float16, "bf16": torch.bfloat16}
 # The relative L2 error that passes without a look at PyTorch's own.
 _TOLERANCES = {None: 1e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+# INT8 is judged on a data set. This only tells a result that has lost its meaning.
+_INT8_TOLERANCE = 0.5
 
 
 def check_engine(
@@ -31,7 +33,7 @@ def check_engine(
         points += [
             {dim.name: getattr(dim, end) for dim in ranges.values()} for end in ("min", "max")
         ]
-    with EXPORT_LOCK, torch.no_grad(), _true_fp32(source.gpu() is not None):
+    with EXPORT_LOCK, torch.no_grad(), true_fp32(source.gpu() is not None):
         model = source.function()
         for point in points:
             examples = examples_at(source, ranges, point)
@@ -68,7 +70,9 @@ def _compare(
     errors = list(map(_relative_error, actual, expected))
     limits = [_TOLERANCES[half] if half or each.is_floating_point() else 0.0 for each in expected]
 
-    if half is not None and any(error > limit for error, limit in zip(errors, limits, strict=True)):
+    if precision == "int8":
+        limits = [_INT8_TOLERANCE] * len(limits)
+    elif half is not None and any(error > limit for error, limit in zip(errors, limits, strict=True)):
         # Rounding hurts some models more than others: see what it does to PyTorch's own result.
         with contextlib.suppress(RuntimeError):
             if own_half is None:
@@ -108,7 +112,7 @@ def _in_fp32(model: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def _true_fp32(on_gpu: bool) -> Iterator[None]:
+def true_fp32(on_gpu: bool) -> Iterator[None]:
     """By default PyTorch's convolutions on a GPU are in TF32, too coarse to compare with."""
     if not on_gpu:
         yield

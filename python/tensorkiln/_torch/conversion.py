@@ -13,7 +13,7 @@ from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 from torch.fx import Graph, Node
 
 from tensorkiln import _native
-from tensorkiln._converters import describe_absence, users_converter
+from tensorkiln._converters import CONVERSIONS, describe_absence, users_converter
 from tensorkiln._errors import Decline, UnsupportedError
 from tensorkiln._native import Importer, Size, Value
 from tensorkiln._torch import numbers
@@ -121,7 +121,11 @@ class Conversion:
                 return numbers.apply(self.importer, argument, operands, origin)
         return numbers.fill(self.importer, self._argument(number, reader), number, origin)
 
+    def converted(self, node: Node) -> Value | None:
+        return self._values.get(node)
+
     def as_number(self, value: Value, like: object, reader: Node) -> Value:
+        _note_conversion("aten::_local_scalar_dense.default", reader)
         return numbers.cast(self.importer, value, like, origin_of(reader))
 
     def _add_weight(self, node: Node, spec: InputSpec) -> None:
@@ -197,6 +201,7 @@ class Conversion:
                 reason = describe_absence(key)
             else:
                 self._keep(node, self._convert(node, key))
+                _note_conversion(key, node)
                 return
         except UnsupportedError as error:
             reason = f"{key}: {error}"
@@ -337,6 +342,11 @@ def has_converter(importer: Importer, key: str) -> bool:
 def describe_write(weight: str, capture: Capture) -> str:
     name = weight.removeprefix(capture.weight_prefix)
     return f"it writes the model's '{name}', and an engine has no state; is the model in eval mode?"
+
+
+def _note_conversion(key: str, node: Node) -> None:
+    if (conversions := CONVERSIONS.get()) is not None:
+        conversions.add((key, origin_of(node)))
 
 
 def _parts(node: Node) -> list[tuple[int, Node]]:

@@ -15,13 +15,15 @@ from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln._log import Log
 from tensorkiln._native import Importer
 from tensorkiln._options import Fallback
+from tensorkiln._precision import CallFinder
 from tensorkiln._shapes import Ranges, Shapes
 from tensorkiln._signature import Signature, example_arguments
 from tensorkiln._torch.conversion import Conversion, describe_write, has_converter
 from tensorkiln._torch.eager import EagerSource
 from tensorkiln._torch.exported import ExportedSource, read_program
 from tensorkiln._torch.failures import Failures, Reasons, describe
-from tensorkiln._torch.keeping import kept_origins
+from tensorkiln._torch.keeping import find_calls, kept_origins
+from tensorkiln._torch.labels import add_labels
 from tensorkiln._torch.lowering import (
     can_decompose,
     lower,
@@ -43,6 +45,10 @@ class Imported:
     importer: Importer
     signature: Signature
     ranges: Ranges
+    find_calls: CallFinder
+    #: What was converted, and the labels of its nodes' values.
+    program: ExportedProgram
+    labels: dict[Node, str]
 
 
 def open_source(model: object, inputs: object, kwargs: Mapping[str, Any] | None) -> Source:
@@ -83,16 +89,31 @@ def import_source(
         unsupported = conversion.failures.origins()
         if fallback.allowed:
             conversion = attempts.with_fallback(conversion)
+        labels = add_labels(conversion, capture.origins)
     for index, origin in enumerate(capture.origins):
         log("verbose", origin.record(supported=index not in unsupported))
     if conversion.failures:
         raise conversion.failures.error(capture.origins)
+    _warn_of_training(source.module(), log)
     if conversion.fallbacks:
         entries = describe(conversion.fallbacks.items(), capture.origins)
         text = "\n  ".join(["The engine leaves these calls to PyTorch, and so needs it:", *entries])
         log("warning" if unsupported else "info", text)
     signature = dataclasses.replace(capture.signature, dense=dense)
-    return Imported(conversion.importer, signature, ranges)
+    finder = functools.partial(find_calls, "precision_overrides", source.module(), capture)
+    return Imported(conversion.importer, signature, ranges, finder, conversion.program, labels)
+
+
+def _warn_of_training(model: torch.nn.Module | None, log: Log) -> None:
+    """Any code may read `training`, and the engine keeps the branch that it took."""
+    for path, part in model.named_modules() if model is not None else ():
+        # A traced graph's mode was settled when it was traced.
+        if isinstance(part, torch.fx.GraphModule) and part is model:
+            return
+        if part.training:
+            whose = f"The model's '{path}'" if path else "The model"
+            log("warning", f"{whose} is in training mode, and is compiled so; call model.eval().")
+            return
 
 
 class _Attempts:

@@ -17,7 +17,7 @@ from torch.fx import Node
 from tensorkiln._errors import InputError
 from tensorkiln._shapes import Ranges, Shapes
 from tensorkiln._signature import Signature
-from tensorkiln._structure import Flattener, Tree, children, leaf_tree, make_record
+from tensorkiln._structure import Flattener, Tree, leaf_tree, map_tensors
 from tensorkiln._torch.origins import Origin
 
 #: Export swaps a model's weights for fakes, and keeps state in globals.
@@ -102,7 +102,7 @@ class Source(abc.ABC):
     def call(self, function: Callable[..., Any], tensors: Sequence[Any]) -> Any:
         """Makes the example call, with other tensors."""
         remaining = iter(tensors)
-        given = [(name, _replace_tensors(value, remaining)) for name, value in self._given.items()]
+        given = list(map_tensors(self._given, is_tensor, lambda _: next(remaining)).items())
         split = self._given_by_position
         return function(*(value for _, value in given[:split]), **dict(given[split:]))
 
@@ -139,19 +139,6 @@ def _as_example(name: str, value: Any) -> torch.Tensor:
         )
     # Export would freeze whatever the example's strides decide.
     return tensor.detach().clone(memory_format=torch.contiguous_format)
-
-
-def _replace_tensors(value: Any, tensors: Iterator[Any]) -> Any:
-    if is_tensor(value):
-        return next(tensors)
-    parts = children(value)
-    if parts is None:
-        return value
-    parts = {key: _replace_tensors(part, tensors) for key, part in parts.items()}
-    if isinstance(value, tuple | list) and not any(isinstance(key, str) for key in parts):
-        return type(value)(parts.values())
-    record = make_record(type(value), parts)
-    return record if isinstance(record, type(value)) else parts
 
 
 def resized(tensor: torch.Tensor, sizes: Mapping[int, int]) -> torch.Tensor:

@@ -73,6 +73,11 @@ class Importer {
       if (live[i] && !symbol_.nodes[i].is_variable()) visit(i);
     }
     report_.finish();
+    for (const NamedEntry& each : name_results(symbol_)) {
+      const Values& values = results_[each.entry.node];
+      if (each.entry.index < values.size())
+        graph_.labels.push_back({each.name, result(each.entry), origins_[each.entry.node]});
+    }
     declare_outputs(graph_, map(outputs, [&](const NamedEntry& output) { return port(output); }),
                     options_);
     verify(graph_);
@@ -180,7 +185,7 @@ class Importer {
   void visit(std::size_t index) {
     const SymbolNode& node = symbol_.nodes[index];
     const std::string key = key_of(node);
-    const int origin = report_.add(key, node.name);
+    const int origin = origins_[index] = report_.add(key, node.name);
     try {
       TK_SUPPORTED(converters().find(key, options_.environment) ||
                        has_user_converter(key, options_.environment),
@@ -261,6 +266,7 @@ class Importer {
   std::vector<std::size_t> result_counts_;
   /// By node. Empty for one that is dead or has failed.
   std::vector<Values> results_;
+  std::map<std::size_t, int> origins_;  ///< By node.
 };
 
 }  // namespace

@@ -33,6 +33,21 @@ std::vector<std::size_t> count_results(const SymbolFile& symbol) {
   return counts;
 }
 
+std::vector<NamedEntry> name_results(const SymbolFile& symbol) {
+  const std::vector<std::size_t> counts = count_results(symbol);
+  std::vector<NamedEntry> results;
+  std::map<std::string, int> seen;
+  for (std::size_t node = 0; node < counts.size(); ++node) {
+    for (std::size_t index = 0; index < counts[node] && !symbol.nodes[node].is_variable();
+         ++index) {
+      std::string name = name_of(symbol.nodes[node], index, counts[node]);
+      if (const int number = ++seen[name]; number > 1) name += fmt::format("#{}", number);
+      results.push_back({name, {node, index}});
+    }
+  }
+  return results;
+}
+
 std::vector<NamedEntry> choose_outputs(const SymbolFile& symbol,
                                        const std::vector<std::string>& names,
                                        const std::filesystem::path& path) {

@@ -22,4 +22,7 @@ std::vector<NamedEntry> choose_outputs(const SymbolFile& symbol,
 /// By node, the number of its results up to the last that the file refers to.
 std::vector<std::size_t> count_results(const SymbolFile& symbol);
 
+/// Every operator's results, as `get_internals` names them. A repeated name ends in "#2", "#3"...
+std::vector<NamedEntry> name_results(const SymbolFile& symbol);
+
 }  // namespace tensorkiln::frontends::mxnet

@@ -139,6 +139,8 @@ class Importer::Scope final : public Surroundings {
     return found == graph.declarations.end() ? nullptr : &found->second;
   }
 
+  bool is_from_pytorch() const override { return importer_.model_.producer == "pytorch"; }
+
   bool is_checked_only = false;
 
  private:
@@ -255,6 +257,9 @@ void Importer::run(Scope& scope, const StoredNode& node) {
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     scope.names[node.outputs[i]] = outputs ? std::optional(outputs->at(i)) : std::nullopt;
+    if (outputs && scope.depth == 0 && outputs->at(i).tensor && !outputs->at(i).narrow) {
+      graph_.labels.push_back({node.outputs[i], *outputs->at(i).tensor, origin});
+    }
   }
 }
 
