@@ -8,6 +8,7 @@
 #include "binding.h"
 #include "frontends/aten/importer.h"
 #include "model.h"
+#include "precision.h"
 
 namespace tensorkiln::python {
 namespace {
@@ -41,10 +42,12 @@ Options make_options(const std::string& target, int device, const std::string& t
 Model compile_import(frontends::aten::Importer& importer, const Options& base,
                      const std::optional<std::string>& precision, bool strict_nan,
                      const std::map<std::string, std::string>& metadata,
-                     const std::string& call_structure, bool plan_only) {
-  CompileOptions options{base, std::nullopt, strict_nan, metadata, call_structure, plan_only};
+                     const std::string& call_structure, bool plan_only, bool fallback,
+                     std::int64_t min_partition, const Refinements* refinements) {
+  CompileOptions options{base,           std::nullopt, strict_nan, metadata,
+                         call_structure, plan_only,    fallback,   min_partition};
   if (precision) options.precision = parse_enum<Precision>(*precision, "precision");
-  return {compile(importer.finish(), options)};
+  return compile_refined(importer.finish(), options, refinements);
 }
 
 }  // namespace
@@ -59,11 +62,14 @@ void bind_compiler(nb::module_& module) {
 
   module.def("compile", compile_import, nb::arg("importer"), nb::arg("options"),
              nb::arg("precision").none(), nb::arg("strict_nan"), nb::arg("metadata"),
-             nb::arg("call_structure"), nb::arg("plan_only") = false, unlocked);
+             nb::arg("call_structure"), nb::arg("plan_only") = false, nb::arg("fallback") = true,
+             nb::arg("min_partition") = 2, nb::arg("refinements").none() = nb::none(), unlocked);
   module.def(
       "load",
-      [](const std::string& path, const Options& options) { return Model{load(path, options)}; },
-      unlocked);
+      [](const std::string& path, const Options& options, bool plan_only) {
+        return Model{load(path, options, plan_only)};
+      },
+      nb::arg("path"), nb::arg("options"), nb::arg("plan_only") = false, unlocked);
   module.def(
       "target_obstacle",
       [](const std::string& target, int device) {

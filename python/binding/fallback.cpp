@@ -9,15 +9,6 @@
 namespace tensorkiln::python {
 namespace {
 
-/// A reference that may be dropped on any thread, and after the interpreter has ended.
-std::shared_ptr<PyObject> share(nb::object object) {
-  return {object.release().ptr(), [](PyObject* held) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire lock;
-            Py_DECREF(held);
-          }};
-}
-
 /// DLPack's DLManagedTensor, and what it points into.
 struct Managed {
   nb::dlpack::dltensor tensor;

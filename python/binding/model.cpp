@@ -8,6 +8,7 @@
 
 #include "binding.h"
 #include "compiler/report.h"
+#include "compiler/targets.h"
 #include "export/export.h"
 
 namespace tensorkiln::python {
@@ -43,6 +44,15 @@ auto partitions(const Model& model) {
   });
 }
 
+/// Each of the user's calls, with what became of it.
+auto fates(const Model& model) {
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (std::string& fate : describe_fates(*model.compiled)) {
+    pairs.emplace_back(model.compiled->graph().origins[pairs.size()].call, std::move(fate));
+  }
+  return pairs;
+}
+
 void export_onnx(const Model& model, const nb::bytes& path_bytes, std::int64_t opset,
                  const std::vector<std::string>& lacks, std::int64_t most_inline_bytes) {
   const std::string path(path_bytes.c_str(), path_bytes.size());
@@ -68,7 +78,7 @@ void bind_model(nb::module_& module) {
       .def("written_inputs", written_inputs)
       .def("metadata", [](const Model& self) { return self.compiled->data().metadata; })
       .def("call_structure", [](const Model& self) { return self.compiled->data().call_structure; })
-      .def("target", [](const Model& self) { return std::string(self.compiled->target().name()); })
+      .def("target", [](const Model& self) { return target_name(*self.compiled); })
       .def("device", [](const Model& self) { return to_string(self.compiled->device()); })
       .def("partitions", partitions)
       .def("requirements", [](const Model& self) { return self.compiled->requirements(); })
@@ -76,6 +86,14 @@ void bind_model(nb::module_& module) {
            [](const Model& self) {
              return map(all_steps(*self.compiled), std::mem_fn(&Step::summary));
            })
+      .def("precisions",
+           [](const Model& self) {
+             return map(all_steps(*self.compiled), [](const Step* step) {
+               return std::string(enum_name(step->op ? step->precision : step->output.dtype));
+             });
+           })
+      .def("fates", fates)
+      .def_ro("pinned", &Model::pinned)
       .def("activation_bytes", activation_bytes)
       .def("export_onnx", export_onnx, nb::arg("path"), nb::arg("opset"),
            nb::arg("lacks") = std::vector<std::string>(),

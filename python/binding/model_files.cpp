@@ -11,6 +11,7 @@
 #include "binding.h"
 #include "frontends/onnx/import.h"
 #include "model.h"
+#include "precision.h"
 
 namespace tensorkiln::python {
 namespace {
@@ -57,7 +58,8 @@ void set_weights(ImportOptions& self, const std::map<std::string, nb::handle>& a
 Model compile_model_file(const nb::bytes& path_bytes, const ImportOptions& import,
                          const Options& base, bool has_log_level,
                          const std::optional<std::string>& precision, bool strict_nan,
-                         const std::map<std::string, std::string>& metadata, bool plan_only) {
+                         const std::map<std::string, std::string>& metadata, bool plan_only,
+                         bool fallback, std::int64_t min_partition, const Refinements* refinements) {
   const std::string path = bytes_of(path_bytes);
   const nb::gil_scoped_release unlocked;
   CompileOptions options;
@@ -67,8 +69,10 @@ Model compile_model_file(const nb::bytes& path_bytes, const ImportOptions& impor
   options.strict_nan = strict_nan;
   options.metadata = metadata;
   options.plan_only = plan_only;
+  options.fallback = fallback;
+  options.min_partition = min_partition;
   Graph graph = import_model(path, import, options);
-  return {compile(std::move(graph), options)};
+  return compile_refined(std::move(graph), options, refinements);
 }
 
 }  // namespace
@@ -91,7 +95,9 @@ void bind_model_files(nb::module_& module) {
   });
   module.def("compile_file", compile_model_file, nb::arg("path"), nb::arg("how"),
              nb::arg("options"), nb::arg("has_log_level"), nb::arg("precision").none(),
-             nb::arg("strict_nan"), nb::arg("metadata"), nb::arg("plan_only"));
+             nb::arg("strict_nan"), nb::arg("metadata"), nb::arg("plan_only"),
+             nb::arg("fallback") = true, nb::arg("min_partition") = 2,
+             nb::arg("refinements").none() = nb::none());
 }
 
 }  // namespace tensorkiln::python

@@ -1,5 +1,6 @@
 """The user's own converters, and the table of all."""
 
+import contextvars
 import dataclasses
 import inspect
 import os
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from tensorkiln import _native
 from tensorkiln._errors import Decline, InputError, UnsupportedError
 from tensorkiln._graph import Graph
-from tensorkiln._options import expect_choice
+from tensorkiln._options import expect_choice, is_tensorrt
 
 Converter = Callable[..., Any]
 #: A name, a value, and whether that is its default.
@@ -21,6 +22,9 @@ _Function = TypeVar("_Function", bound=Converter)
 # The registry holds places in this list.
 _FUNCTIONS: list[Converter] = []
 _LOCK = threading.Lock()
+
+#: While `tk.testing` compiles a model: each ATen operator that was converted, with its origin.
+CONVERSIONS = contextvars.ContextVar[set[tuple[str, int]] | None]("conversions", default=None)
 
 
 def converter(
@@ -42,7 +46,7 @@ def converter(
     if not isinstance(versions, Mapping) or not all(isinstance(v, str) for v in versions.values()):
         raise InputError(f"versions must be such as {{'torch': '>=2.8,<3'}}; got {versions!r}")
     for name in versions:
-        expect_choice("a key of versions", name, "torch", "opset", "tensorrt")
+        expect_choice("a key of versions", name, "torch", "opset", "tensorrt", "tensorrt_rtx")
 
     def register(function: _Function) -> _Function:
         if not callable(function):
@@ -133,17 +137,27 @@ class Operator:
     versions: dict[str, str]
     #: Whether it was registered with `converter`, or by a plugin.
     user: bool
+    #: For TensorRT, the conditions on its attributes and types.
+    limits: tuple[str, ...] = ()
 
 
 def operators(frontend: str | None = None, target: str | None = None) -> list[Operator]:
-    """The converters in the registry, by name. Other operators may decompose into these."""
+    """The converters in the registry, by name. Other operators may decompose into these.
+
+    For a TensorRT target, such as "tensorrt:8.6", they are the ONNX operators that it takes.
+    """
     if frontend is not None:
         expect_choice("frontend", frontend, "aten", "onnx", "mxnet")
+    if target is not None and is_tensorrt(target):
+        return [
+            Operator(key, owner, "tensorrt", versions, user, tuple(limits))
+            for key, owner, versions, user, limits in _native.tensorrt_rows(target)
+            if frontend in (None, owner)
+        ]
     if target is not None:
         expect_choice("target", target, "cpu", "cuda", "tensorrt")
     return [
         Operator(key, owner, only or None, versions, user)
         for key, owner, only, versions, user in _native.converter_rows()
-        if frontend in (None, owner)
-        and (target is None or only == target or (not only and target != "tensorrt"))
+        if frontend in (None, owner) and (target is None or only in ("", target))
     ]

@@ -21,6 +21,10 @@ def export_onnx(
     *,
     kwargs: Mapping[str, Any] | None = None,
     precision: str | None = None,
+    precision_overrides: Mapping[Any, str] | None = None,
+    calibration: Iterable[Any] | None = None,
+    calibration_method: str | None = None,
+    tolerance: float | None = None,
     shapes: Shapes | None = None,
     params: object = None,
     outputs: Sequence[str] | None = None,
@@ -37,18 +41,21 @@ def export_onnx(
     if not isinstance(opset, int) or not 9 <= opset <= 25:
         raise InputError(f"opset must be from 9 to 25; got {opset!r}")
     source = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
-    if all(map(os.path.isfile, (source, destination))) and os.path.samefile(source, destination):
-        raise InputError(f"{destination} is the model itself; give the result a file of its own")
+    refuse_overwriting(source, destination)
     settings: dict[str, Any] = {
         "inputs": inputs,
         "kwargs": kwargs,
         "precision": precision,
+        "precision_overrides": precision_overrides,
+        "calibration": calibration,
+        "calibration_method": calibration_method,
+        "tolerance": tolerance,
         "shapes": shapes,
         "params": params,
         "outputs": outputs,
         "output_names": output_names,
     }
-    if _is_engine_file(source):
+    if is_engine_file(source):
         model = load(source, target="cpu", tune="none", plugins=plugins, log_level=log_level)
     if isinstance(model, Engine):
         if given := [name for name, value in settings.items() if value is not None]:
@@ -61,7 +68,12 @@ def export_onnx(
     plan._model.export_onnx(os.fsencode(destination), opset)
 
 
-def _is_engine_file(path: str) -> bool:
+def refuse_overwriting(source: str, destination: str) -> None:
+    if all(map(os.path.isfile, (source, destination))) and os.path.samefile(source, destination):
+        raise InputError(f"{destination} is the model itself; give the result a file of its own")
+
+
+def is_engine_file(path: str) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:

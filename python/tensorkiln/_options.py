@@ -26,9 +26,14 @@ def expect_choice(name: str, value: object, *choices: str) -> None:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
 
 
+def is_tensorrt(target: object) -> bool:
+    """With or without a release, which the native code checks."""
+    return isinstance(target, str) and target.partition(":")[0] == "tensorrt"
+
+
 def expect_precision(precision: str | None) -> None:
     if precision is not None:
-        expect_choice("precision", precision, "fp32", "tf32", "fp16", "bf16")
+        expect_choice("precision", precision, "fp32", "tf32", "fp16", "bf16", "int8")
 
 
 def _count(name: str, value: Any, limit: int) -> int:
@@ -52,6 +57,10 @@ class Fallback:
         least = _count("min_partition", min_partition, 2**31)
         return cls(bool(fallback), tuple(keep_in_torch), least)
 
+    def for_tensorrt(self) -> dict[str, Any]:
+        """The same choices apply one step up the ladder."""
+        return {"fallback": self.allowed, "min_partition": self.min_partition}
+
 
 @functools.cache
 def find_cuda_libraries() -> None:
@@ -70,7 +79,8 @@ def make_options(
     cache_dir: FilePath | None,
     log: Log,
 ) -> _native.Options:
-    expect_choice("target", target, "auto", "cpu", "cuda")
+    if not is_tensorrt(target):
+        expect_choice("target", target, "auto", "cpu", "cuda", "tensorrt")
     expect_choice("tune", tune, "none", "auto", "full")
     find_cuda_libraries()
     return _native.make_options(

@@ -2,6 +2,7 @@
 #include "cli/inputs.h"
 #include "compiler/compiler.h"
 #include "compiler/report.h"
+#include "compiler/targets.h"
 
 namespace tensorkiln::cli {
 namespace {
@@ -49,8 +50,8 @@ Report inspect(const Arguments& arguments) {
   const auto model =
       is_model_file(arguments.engine) ? plan_model_file(arguments) : plan_engine_file(arguments);
 
-  Report report{fmt::format("target: {}\n", model->target().name()),
-                {{"target", model->target().name()}}};
+  Report report{fmt::format("target: {}\n", target_name(*model)),
+                {{"target", target_name(*model)}}};
   report.json["inputs"] = describe_ports(model->inputs(), "input", report.text);
   report.json["outputs"] = describe_ports(model->outputs(), "output", report.text);
   report.json["metadata"] = model->data().metadata;

@@ -1,5 +1,7 @@
 #include "compiler/report.h"
 
+#include "support/table.h"
+
 namespace tensorkiln {
 namespace {
 
@@ -15,20 +17,6 @@ std::vector<bool> find_folded(const Graph& graph) {
 
 std::string megabytes(std::int64_t bytes) {
   return fmt::format("{:.2f} MB", static_cast<double>(bytes) / 1e6);
-}
-
-std::string table(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<std::size_t> widths(rows[0].size());
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) text += fmt::format("{:{}}  ", row[i], widths[i]);
-    text.erase(text.find_last_not_of(' ') + 1);
-    text += '\n';
-  }
-  return text;
 }
 
 /// Visits the stages in order, those of a barrier's bodies after it, with how deep they lie.
@@ -56,7 +44,7 @@ std::string describe_partitions(const CompiledModel& model) {
   std::string text;
   for (std::size_t i = 0; i < partitions.size(); ++i) {
     const Partition& partition = partitions[i];
-    if (partitions.size() == 1 && partition.reason.empty()) break;
+    if (partitions.size() == 1 && partition.reason.empty() && !model.routines().delegate) break;
     text += fmt::format("\npartition {} on {}: {} call{}", i, partition.target,
                         partition.origins.size(), partition.origins.size() == 1 ? "" : "s");
     if (!partition.reason.empty()) text += "\n  " + partition.reason;
@@ -64,9 +52,7 @@ std::string describe_partitions(const CompiledModel& model) {
   return text;
 }
 
-}  // namespace
-
-std::vector<Partition> find_partitions(const CompiledModel& model) {
+std::vector<Partition> list_partitions(const CompiledModel& model) {
   const std::string own(model.target().name());
   std::vector<Partition> partitions;
   for_each_stage(model.routines().main, [&](const Stage& stage, int /*depth*/) {
@@ -101,6 +87,22 @@ std::vector<Partition> find_partitions(const CompiledModel& model) {
       Ints& origins = partitions[owners[origin] = owners[origin - step]].origins;
       origins.insert(std::lower_bound(origins.begin(), origins.end(), origin), origin);
     }
+  }
+  return partitions;
+}
+
+}  // namespace
+
+std::vector<Partition> find_partitions(const CompiledModel& model) {
+  std::vector<Partition> partitions = list_partitions(model);
+  const Delegate* delegate = model.routines().delegate.get();
+  if (delegate == nullptr) return partitions;
+  // What only changes the type of a delegate's operand is no partition.
+  if (partitions.size() > 1) {
+    std::erase_if(partitions, [](const Partition& each) { return each.origins.empty(); });
+  }
+  for (Partition& each : partitions) {
+    if (each.target == model.target().name()) each.reason = delegate->reason(each.origins);
   }
   return partitions;
 }

@@ -4,6 +4,7 @@
 #include "frontends/common/user_converters.h"
 #include "frontends/mxnet/call.h"
 #include "frontends/onnx/call.h"
+#include "targets/tensorrt/operators.h"
 
 namespace tensorkiln {
 namespace {
@@ -30,6 +31,35 @@ std::vector<SupportRow> support_table() {
   list(frontends::user_converters());
   std::stable_sort(rows.begin(), rows.end(),
                    [](const SupportRow& a, const SupportRow& b) { return a.key < b.key; });
+  return rows;
+}
+
+std::vector<SupportRow> tensorrt_table(const std::string& target) {
+  tensorrt::Release release = tensorrt::release_in(target);
+  if (release.is_rtx && release.number.empty()) release = tensorrt::Release::newest(true);
+  const bool is_named = !release.number.empty();
+  const auto applies = [&](Condition condition) {
+    if (condition.target != tensorrt::kName) return false;
+    std::erase_if(condition.versions,
+                  [](const auto& item) { return !item.first.starts_with(tensorrt::kName); });
+    return !is_named || condition.holds(release.environment());
+  };
+  std::vector<SupportRow> rows;
+  for (const auto& entry : tensorrt::operators().entries()) {
+    if (!applies(entry.condition)) continue;
+    rows.push_back({entry.key, "onnx", entry.condition, entry.author});
+    const bool is_rtx = entry.condition.versions.contains("tensorrt_rtx");
+    for (const tensorrt::Limit& limit : entry.handler) {
+      if (limit.lifted.empty() || (is_named && limit.binds(release))) {
+        rows.back().limits.push_back(limit.text);
+      } else if (!is_named && !is_rtx) {
+        rows.back().limits.push_back(fmt::format("{} before {}", limit.text, limit.lifted));
+      }
+    }
+  }
+  for (SupportRow& row : support_table()) {
+    if (applies(row.condition)) rows.push_back(std::move(row));
+  }
   return rows;
 }
 

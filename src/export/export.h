@@ -26,6 +26,8 @@ struct Dialect {
   /// The half types in which it has every operator. Values then stay in one between products,
   /// wherever that loses no more than storing them does.
   std::set<DType> halves = {};
+  /// Whether grid sampling stays whole. By default it is spelled in gathers, which all opsets have.
+  bool samples_grids = false;
 
   bool has(std::string_view type, std::int64_t since) const {
     return opset >= since && !lacks.contains(type);

@@ -1,12 +1,14 @@
 // Products, pools and norms, with the arithmetic that ONNX's operators for them include.
 
 #include "export/scope.h"
+#include "frontends/common/grid_sample.h"
 #include "ir/magnitudes.h"
 #include "ops/composite.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
+#include "ops/quantize.h"
 #include "passes/patterns.h"
 
 namespace tensorkiln::onnx_export {
@@ -19,6 +21,9 @@ constexpr double kLargestHalf = 65504;
 /// Few runtimes multiply in bfloat16, so it is only written for those that say so.
 DType product_type(const Scope& s, const Node& node) {
   const DType dtype = s.graph().type(node.output()).dtype;
+  // Runtimes know an integer product by the DequantizeLinear nodes right before it.
+  const Node* weights = s.graph().producer(node.inputs[1]);
+  if (weights != nullptr && weights->op.is<ops::Dequantize>()) return dtype;
   const DType precision = node.provenance.precision;
   const bool has = precision == DType::float16 || s.dialect().halves.contains(precision);
   return dtype == DType::float32 && has ? precision : dtype;
@@ -123,7 +128,19 @@ std::optional<Wire> norm_with_factors(Scope& s, const Node& last) {
   return layer_norm(s, *norm, map(factors, [&](Value x) { return s.in(x); }));
 }
 
+Wire sample_grid(Scope& s, const Node& node) {
+  const auto& op = *node.op.as<frontends::GridSample>();
+  const std::string prefix = s.opset() < 20 ? "bi" : "";
+  const std::string mode =
+      op.degree == 0 ? "nearest" : prefix + (op.degree == 1 ? "linear" : "cubic");
+  return s.op("GridSample", {s.in(node.inputs[0]), s.in(node.inputs[1])},
+              {{"mode", mode},
+               {"padding_mode", std::string(enum_name(op.outside))},
+               {"align_corners", std::int64_t{op.align_corners}}});
+}
+
 const AtLoad kEmitters([] {
+  define(frontends::GridSample::kName, ">=16", sample_grid);
   for (const std::string_view name : {ops::Conv::kName, ops::MatMul::kName}) {
     define(name, ">=9", [](Scope& s, const Node& n) { return write_product(s, n); });
   }

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "export/scope.h"
+#include "frontends/common/grid_sample.h"
 #include "frontends/common/indexing.h"
 #include "ops/composite.h"
 #include "ops/lines.h"
@@ -281,7 +282,8 @@ MaybeValue spell(Rewriter& b, const Node& node, const Shape& shape, const Dialec
 
 }  // namespace
 
-Graph spell_for_onnx(const Graph& graph, const Dialect& dialect) {
+Graph spell_for_onnx(const Graph& given, const Dialect& dialect) {
+  const Graph graph = dialect.samples_grids ? given : spell_grid_samples(given);
   const Graph spelled = rewrite(graph, [&](Rewriter& builder, const Node& node) -> MaybeValue {
     if (graph.is_constant(node)) return std::nullopt;
     return spell(builder, node, graph.type(node.output()).shape, dialect);

@@ -7,6 +7,9 @@
 namespace tensorkiln {
 namespace {
 
+/// What TensorRT asks of every tensor.
+constexpr std::int64_t kDelegateAlignment = 256;
+
 /// Gives each symbol of the type that has no value the one that the sizes imply, and checks the
 /// rest.
 void unify(const Type& type, const TensorView& tensor, Bindings& bindings) {
@@ -68,7 +71,8 @@ Sequencer::Sequencer(const CompiledModel& model, Executor& executor)
     : model_(model),
       built_(model.built()),
       executor_(executor),
-      alignment_(built_.programs.front()->alignment()) {}
+      alignment_(model.routines().delegate ? kDelegateAlignment
+                                           : built_.programs.front()->alignment()) {}
 
 std::vector<Held> Sequencer::run(std::vector<Held> inputs, const Bindings& bindings,
                                  const Destination& destination, void* stream) {

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from tensorkiln import _native
 from tensorkiln._errors import FormatError, InputError
 from tensorkiln.torch2trt import trt
 from tensorkiln.torch2trt.bindings import Bindings, bindings_of, checked_names
@@ -35,7 +36,7 @@ class TRTModule(torch.nn.Module):
         output_flattener: Flattener | None = None,
     ) -> None:
         super().__init__()
-        self.engine: SerializableEngine | None = None
+        self._engine: SerializableEngine | None = None
         self.input_names, self.output_names = input_names, output_names
         self.input_flattener, self.output_flattener = input_flattener, output_flattener
         #: The inputs and outputs, where they are not the model's own.
@@ -49,8 +50,21 @@ class TRTModule(torch.nn.Module):
                 outputs.chosen("output", output_names, output_flattener),
             )
 
+    @property
+    def engine(self) -> Any:
+        """TensorRT's own `ICudaEngine` if it has the whole model, and otherwise TensorKiln's."""
+        if self._engine is None or "tensorrt" not in self._engine.requires:
+            return self._engine
+        runners = _native.tensorrt_runners(self._engine._model)
+        is_whole = [each.target for each in self._engine.plan.partitions] == ["tensorrt"]
+        return runners[0].engine if is_whole else self._engine
+
+    @engine.setter
+    def engine(self, engine: SerializableEngine | None) -> None:
+        self._engine = engine
+
     def _adopt(self, engine: SerializableEngine, inputs: Bindings, outputs: Bindings) -> None:
-        self.engine, self.context = engine, ExecutionContext(engine)
+        self._engine, self.context = engine, ExecutionContext(engine)
         self.input_names, self.output_names = inputs.names, outputs.names
         self.input_flattener, self.output_flattener = inputs.flattener, outputs.flattener
         is_own = all(map(Bindings.is_laid_out_like, (inputs, outputs), bindings_of(engine)))
@@ -62,9 +76,9 @@ class TRTModule(torch.nn.Module):
         return {name: value for name, value in state.items() if name != "network"}
 
     def _loaded_engine(self) -> SerializableEngine:
-        if self.engine is None:
+        if self._engine is None:
             raise InputError("the TRTModule has no engine; call load_state_dict first")
-        return self.engine
+        return self._engine
 
     def enable_profiling(self) -> None:
         """Each call then waits for its results, and prints its time."""
@@ -93,12 +107,12 @@ class TRTModule(torch.nn.Module):
         return outputs.flattener.unflatten([results[port] for port in outputs.ports])
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        if self.engine is None or self.input_flattener is None or self.output_flattener is None:
+        if self._engine is None or self.input_flattener is None or self.output_flattener is None:
             return
         # Plain values only, which is all that torch.load takes by default.
         state = {
             _VERSION_KEY: 1,
-            "engine": bytearray(self.engine.serialize()),
+            "engine": bytearray(self._engine.serialize()),
             "input_names": list(self.input_names or ()),
             "output_names": list(self.output_names or ()),
             "input_flattener": self.input_flattener.dict(),

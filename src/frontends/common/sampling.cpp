@@ -148,7 +148,7 @@ class Bins {
 
 }  // namespace
 
-Value grid_sample(Builder& b, Value x, Value grid, const GridSampling& how) {
+Value spell_grid_sample(Builder& b, Value x, Value grid, const GridSampling& how) {
   const int axes = b.rank(x) - 2;
   TK_RULE(axes >= 1 && b.rank(grid) == b.rank(x) && b.size(grid, -1) == axes,
           "the grid {} does not fit the image {}", b.type(grid).text(), b.type(x).text());

@@ -21,6 +21,8 @@ struct GridSampling {
 
 /// Reads [N, C, ...] at the points of `grid`, which is [N, ..., axes] with the last axis first.
 Value grid_sample(Builder& b, Value x, Value grid, const GridSampling& how);
+/// The same in primitives, where that may give a composite.
+Value spell_grid_sample(Builder& b, Value x, Value grid, const GridSampling& how);
 
 struct RoiAlignment {
   Dim height;  ///< Of each result, in bins.

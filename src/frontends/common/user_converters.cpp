@@ -43,7 +43,7 @@ void add_user_converter(const std::string& key, UserConverter converter, const s
   if (!target.empty()) expect_choice("target", target, {"cpu", "cuda", "tensorrt"});
   Condition condition{target};
   for (const auto& item : versions) {
-    expect_choice("a key of versions", item.first, {"torch", "opset", "tensorrt"});
+    expect_choice("a key of versions", item.first, {"torch", "opset", "tensorrt", "tensorrt_rtx"});
     condition.versions.emplace(item.first, item.second);
   }
   user_converters().add(key, std::move(converter), std::move(condition), Author::user);
