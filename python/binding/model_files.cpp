@@ -59,7 +59,8 @@ Model compile_model_file(const nb::bytes& path_bytes, const ImportOptions& impor
                          const Options& base, bool has_log_level,
                          const std::optional<std::string>& precision, bool strict_nan,
                          const std::map<std::string, std::string>& metadata, bool plan_only,
-                         bool fallback, std::int64_t min_partition, const Refinements* refinements) {
+                         bool fallback, std::int64_t min_partition,
+                         const Refinements* refinements) {
   const std::string path = bytes_of(path_bytes);
   const nb::gil_scoped_release unlocked;
   CompileOptions options;

@@ -109,7 +109,13 @@ def compile(
         options = options_for(target=target, device=device)
         engine = Engine(
             file.compile(
-                options, log_level, precision, strict_nan, strings, refinements=refinements.native(), **ladder.for_tensorrt()
+                options,
+                log_level,
+                precision,
+                strict_nan,
+                strings,
+                refinements=refinements.native(),
+                **ladder.for_tensorrt(),
             )
         )
         if check:

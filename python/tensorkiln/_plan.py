@@ -39,6 +39,16 @@ class Plan:
         return self._model.steps()
 
     @property
+    def precisions(self) -> list[str]:
+        """The type that each step multiplies in, or else stores, such as "float16" or "int8"."""
+        return self._model.precisions()
+
+    @property
+    def pinned(self) -> dict[str, str]:
+        """The `precision_overrides` that a `tolerance` added. Loading does not restore them."""
+        return dict.fromkeys(self._model.pinned, "fp32")
+
+    @property
     def kernels(self) -> list[str]:
         """The name of the kernel that runs each step. It needs the device."""
         return self._model.kernels()

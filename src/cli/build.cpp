@@ -59,8 +59,8 @@ BuildOptions options_of(const Arguments& arguments) {
   });
   for (const std::string& text : arguments.precision_overrides) {
     const std::size_t equals = text.rfind('=');
-    const bool is_known = equals != std::string::npos &&
-                          contains(enum_names(Precision{}), text.substr(equals + 1));
+    const bool is_known =
+        equals != std::string::npos && contains(enum_names(Precision{}), text.substr(equals + 1));
     TK_REQUIRE(UsageError, is_known,
                "--precision-overrides must be name=fp32, fp16, bf16 or int8; got '{}'", text);
     options.precision_overrides[text.substr(0, equals)] =

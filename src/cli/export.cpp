@@ -42,7 +42,8 @@ Report export_onnx(const Arguments& given) {
   TK_REQUIRE(UsageError,
              is_model || (arguments.shapes.empty() && arguments.types.empty() && !build.precision &&
                           build.params.empty() && build.outputs.empty() &&
-                          build.output_names.empty() && !build.strict_nan && !build.tolerance && arguments.calibration.empty() && arguments.precision_overrides.empty()),
+                          build.output_names.empty() && !build.strict_nan && !build.tolerance &&
+                          arguments.calibration.empty() && arguments.precision_overrides.empty()),
              "{} is an engine, and is exported as it was built; it takes only --opset",
              arguments.engine);
   const auto model =

@@ -13,6 +13,19 @@ void check_sizes(const Type& type) {
   (type.elements() * bytes_of(type.dtype)).bounds();  // Throws if it can overflow.
 }
 
+/// A few numbers can describe a huge range or table. Each run computes such a result, mostly fused
+/// into its reader, where folding it would fill the memory and the engine file.
+bool is_too_large_to_fold(const Types& inputs, const Types& results) {
+  constexpr std::int64_t kMostElements = 1 << 26;
+  constexpr std::int64_t kMostGrowth = 16;
+  return any_of(results, [&](const Type& result) {
+    const std::int64_t count = result.elements().opt();
+    return count > kMostElements && all_of(inputs, [&](const Type& input) {
+             return input.elements().opt() < count / kMostGrowth;
+           });
+  });
+}
+
 }  // namespace
 
 Type Constant::infer(const Types& inputs) const {
@@ -61,7 +74,8 @@ const Node& Graph::add(Op op, Values inputs, Provenance provenance) {
 
   const auto* source = op.as<Constant>();
   const bool constant = all_of(inputs, [&](Value input) { return is_constant(input); }) &&
-                        !op.is_barrier() && !op.is<Placeholder>() && op.is_static();
+                        op.is_foldable() && !op.is<Placeholder>() && op.is_static() &&
+                        (source != nullptr || !is_too_large_to_fold(input_types, types));
   const bool learned = source != nullptr
                            ? !source->name.empty()
                            : any_of(inputs, [&](Value input) { return info(input).learned; });
@@ -77,8 +91,10 @@ const Node& Graph::add(Op op, Values inputs, Provenance provenance) {
 void Graph::set_data(Value value, std::optional<Tensor> data) {
   const Type& expected = type(value);
   TK_RULE(is_constant(value), "%{} is not a constant", value.id);
+  const bool is_narrowed = data && expected.dtype == DType::float32 &&
+                           (is_half(data->dtype) || data->dtype == DType::int8);
   TK_RULE(!data || (to_shape(data->sizes) == expected.shape &&
-                    (data->dtype == expected.dtype || compute_type(data->dtype) == expected.dtype)),
+                    (data->dtype == expected.dtype || is_narrowed)),
           "the data of {} is {}", expected.text(), data->type().text());
   values_[value.id].data = std::move(data);
 }

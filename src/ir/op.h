@@ -34,6 +34,8 @@ using Attributes = std::vector<std::pair<std::string, Attribute>>;
 ///
 ///     std::optional<Layout> view(const Shape& input, const Layout& layout) const;
 ///
+/// One with a member `kIsNeverFolded` stays in the graph although its inputs are constants.
+///
 /// One that has no `evaluate` is a barrier: the host runs it between two stretches of kernels. Its
 /// results may have sizes that nothing before it has, and so give those their values.
 class Op {
@@ -62,6 +64,7 @@ class Op {
   Tensors evaluate(const Tensors& inputs) const { return model_->evaluate(inputs); }
   bool is_barrier() const { return model_->is_barrier(); }
   bool is_view() const { return model_->is_view(); }
+  bool is_foldable() const { return model_->is_foldable(); }
   std::optional<Layout> view(const Shape& input, const Layout& layout) const {
     return model_->view(input, layout);
   }
@@ -88,6 +91,7 @@ class Op {
     virtual Tensors evaluate(const Tensors& inputs) const = 0;
     virtual bool is_barrier() const = 0;
     virtual bool is_view() const = 0;
+    virtual bool is_foldable() const = 0;
     virtual std::optional<Layout> view(const Shape& input, const Layout& layout) const = 0;
   };
 
@@ -95,6 +99,7 @@ class Op {
   struct Model final : Concept {
     static constexpr bool kIsView = requires { &T::view; };
     static constexpr bool kEvaluates = requires { &T::evaluate; };
+    static constexpr bool kIsKept = requires { T::kIsNeverFolded; };
 
     explicit Model(T value) : definition(std::move(value)) {}
 
@@ -102,6 +107,7 @@ class Op {
     Types infer(const Types& inputs) const override { return {definition.infer(inputs)}; }
     bool is_barrier() const override { return !kEvaluates; }
     bool is_view() const override { return kIsView; }
+    bool is_foldable() const override { return kEvaluates && !kIsKept; }
 
     Tensors evaluate(const Tensors& inputs) const override {
       if constexpr (kEvaluates) return {definition.evaluate(inputs)};

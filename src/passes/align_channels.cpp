@@ -3,12 +3,13 @@
 #include "ops/conv.h"
 #include "ops/movement.h"
 #include "passes/passes.h"
+#include "passes/quantization.h"
 #include "passes/rewrite.h"
 
 namespace tensorkiln {
 namespace {
 
-constexpr std::int64_t kMultiple = 8;
+constexpr std::int64_t kAlignedBytes = 16;
 
 /// Pads [N, C, ..., W] to `channels`, and along W, then makes each `run` of pixels one pixel.
 Value regroup(Builder& builder, Value x, std::int64_t channels, std::int64_t run, const Dim& before,
@@ -33,22 +34,32 @@ Graph align_channels(const Graph& graph) {
   return rewrite_computation(
       graph, [](Rewriter& builder, const Node& node) -> std::optional<Value> {
         const auto* original = node.op.as<ops::Conv>();
-        if (original == nullptr || original->groups != 1 || !is_half(node.provenance.precision))
-          return {};
-        const Value x = node.inputs[0];
-        const Value weights = node.inputs[1];
-        const std::int64_t channels = builder.size(x, 1).value();
-        if (channels % kMultiple == 0 || builder.dtype(x) != DType::float32) return {};
+        const DType precision = node.provenance.precision;
+        if (original == nullptr || original->groups != 1 || precision == DType::float32) return {};
+        const std::int64_t multiple = kAlignedBytes / bytes_of(precision);
+        const std::int64_t channels = builder.size(node.inputs[0], 1).value();
+        if (channels % multiple == 0 || builder.dtype(node.inputs[0]) != DType::float32) return {};
+
+        // Integers are padded as they are stored, before the cast through which they are read.
+        const bool in_int8 = precision == DType::int8;
+        const auto stored = [&](Value v) {
+          return in_int8 ? builder.graph().producer(v)->inputs[0] : v;
+        };
+        const Value x = stored(node.inputs[0]);
+        const Value weights = stored(node.inputs[1]);
+        const auto convolve = [&](const ops::Conv& conv, const Values& inputs) {
+          return in_int8 ? apply_to_integers(builder, conv, inputs) : builder.emit(conv, inputs);
+        };
 
         ops::Conv conv = *original;
         ops::Window& window = conv.window;
         const Dim& width = builder.size(x, -1);
-        const bool in_pairs = channels <= kMultiple / 2 && window.stride.back() % 2 == 0 &&
+        const bool in_pairs = channels <= multiple / 2 && window.stride.back() % 2 == 0 &&
                               window.dilation.back() == 1 && window.size.back() > 1;
         if (!in_pairs) {
-          const std::int64_t padded = round_up(channels, kMultiple);
-          return builder.emit(conv, {regroup(builder, x, padded, 1, 0, width),
-                                     regroup(builder, weights, padded, 1, 0, window.size.back())});
+          const std::int64_t padded = round_up(channels, multiple);
+          return convolve(conv, {regroup(builder, x, padded, 1, 0, width),
+                                 regroup(builder, weights, padded, 1, 0, window.size.back())});
         }
 
         // The padding along W is written out, so that every window starts on a pair.
@@ -59,9 +70,9 @@ Graph align_channels(const Graph& graph) {
         window.stride.back() /= 2;
         const Dim pairs = max((results - 1) * window.stride.back() + window.size.back(),
                               ceil_div(width + before, 2));
-        const Value result = builder.emit(
-            conv, {regroup(builder, x, kMultiple / 2, 2, before, pairs),
-                   regroup(builder, weights, kMultiple / 2, 2, 0, window.size.back())});
+        const Value result =
+            convolve(conv, {regroup(builder, x, multiple / 2, 2, before, pairs),
+                            regroup(builder, weights, multiple / 2, 2, 0, window.size.back())});
         return builder.size(result, -1) == results ? result : builder.slice(result, -1, 0, results);
       });
 }

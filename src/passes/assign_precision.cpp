@@ -28,13 +28,14 @@ bool computes_in_half(const Graph& graph) {
   });
 }
 
-Graph assign(const Graph& graph, std::optional<DType> precision, bool has_half) {
+Graph assign(const Graph& graph, std::optional<DType> precision, const Pins& pins, bool has_half) {
   return rewrite(graph, [&](Rewriter& builder, const Node& node) -> std::optional<Value> {
     if (node.op.is<Constant>()) return std::nullopt;
     const Node& old = *graph.producer(node.output());
     const DType own = own_precision(graph, old);
     const DType chosen = precision && (is_half(own) || !has_half) ? *precision : own;
-    builder.provenance.precision = chosen;
+    const auto pin = pins.find(node.provenance.origin);
+    builder.provenance.precision = pin != pins.end() ? pin->second : chosen;
 
     if (node.op.is_barrier()) {
       // Like the model itself, it keeps the types at its borders.
@@ -43,7 +44,7 @@ Graph assign(const Graph& graph, std::optional<DType> precision, bool has_half) 
         inputs[i] = builder.cast(inputs[i], graph.type(old.inputs[i]).dtype);
       }
       const auto assign_body = [&](const Graph& body) {
-        return assign(remove_dead_code(body), precision, has_half);
+        return assign(remove_dead_code(body), precision, pins, has_half);
       };
       return builder.all(builder.emit_all(node.op.with_bodies(assign_body), inputs));
     }
@@ -62,9 +63,9 @@ Graph assign(const Graph& graph, std::optional<DType> precision, bool has_half) 
 
 }  // namespace
 
-Graph assign_precision(const Graph& graph, std::optional<DType> precision) {
+Graph assign_precision(const Graph& graph, std::optional<DType> precision, const Pins& pins) {
   // A half model's own float32 stretches are there because half would overflow in them.
-  return assign(graph, precision, computes_in_half(graph));
+  return assign(graph, precision, pins, computes_in_half(graph));
 }
 
 }  // namespace tensorkiln

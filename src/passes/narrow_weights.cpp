@@ -18,6 +18,11 @@ bool misfits_float16(const Tensor& tensor) {
   return largest >= kRoundsToInfinity || (largest > 0 && largest < kSmallestNormal);
 }
 
+bool is_cast_from_int8(const Graph& graph, Value value) {
+  const Node& node = *graph.producer(value);
+  return is_function(node.op, ops::Fn::cast) && graph.type(node.inputs[0]).dtype == DType::int8;
+}
+
 }  // namespace
 
 Graph narrow_weights(const Graph& graph) {
@@ -33,7 +38,7 @@ Graph narrow_weights(const Graph& graph) {
     return std::nullopt;
   });
 
-  // The one half type in which every reader wants a value; float32 if there is none.
+  // The one narrow type in which every reader wants a value; float32 if there is none.
   std::vector<std::optional<DType>> wanted(result.value_count());
   const auto want = [&](Value value, DType dtype) {
     std::optional<DType>& slot = wanted[value.id];
@@ -49,7 +54,8 @@ Graph narrow_weights(const Graph& graph) {
   for (Value value{0}; value.id < result.value_count(); ++value.id) {
     const Tensor* data = result.data(value);
     const DType dtype = wanted[value.id].value_or(DType::float32);
-    if (data != nullptr && data->dtype == DType::float32 && is_half(dtype)) {
+    if (data != nullptr && data->dtype == DType::float32 &&
+        (is_half(dtype) || (dtype == DType::int8 && is_cast_from_int8(result, value)))) {
       result.set_data(value, data->clone(dtype));
     }
   }

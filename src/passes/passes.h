@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "ir/graph.h"
 #include "support/log.h"
 
@@ -14,10 +16,13 @@ struct Pass {
 /// Runs the passes in order. It verifies each result, and logs those that differ at debug level.
 Graph run_passes(Graph graph, const std::vector<Pass>& passes, const Log& log);
 
+/// By origin, the precision that a call has whatever the rest of the model's is.
+using Pins = std::map<std::int64_t, DType>;
+
 /// Everything that does not depend on the target. The result is what an engine file stores.
 /// `precision` replaces the model's own.
-Graph optimize(Graph graph, std::optional<DType> precision, const Log& log,
-               bool strict_nan = false);
+Graph optimize(Graph graph, std::optional<DType> precision, const Log& log, bool strict_nan = false,
+               const Pins& pins = {});
 
 /// The passes of `optimize` that follow `assign_precision`. They leave bodies alone, which get them
 /// when they are planned, once their constants have moved in.
@@ -25,7 +30,7 @@ Graph simplify(Graph graph, const Log& log, bool strict_nan = true);
 
 /// Turns half types into float32 values with a half precision. Later passes then fold in float32,
 /// and a fused kernel rounds once, where it stores.
-Graph assign_precision(const Graph& graph, std::optional<DType> precision);
+Graph assign_precision(const Graph& graph, std::optional<DType> precision, const Pins& pins = {});
 
 /// Removes operators that give back their input, and joins consecutive views.
 Graph remove_no_ops(const Graph& graph);
@@ -73,7 +78,7 @@ Graph remove_dead_code(const Graph& graph);
 /// if its weights do not fit.
 Graph narrow_weights(const Graph& graph);
 
-/// Pads the input channels of half-precision convolutions with zeros to the multiple of 8 that
+/// Pads the input channels of half-precision and INT8 convolutions with zeros to the 16 bytes that
 /// tensor cores need. A strided first layer gets there by taking pixels in pairs, with less waste.
 Graph align_channels(const Graph& graph);
 

@@ -21,12 +21,13 @@ Graph run_passes(Graph graph, const std::vector<Pass>& passes, const Log& log) {
   return graph;
 }
 
-Graph optimize(Graph graph, std::optional<DType> precision, const Log& log, bool strict_nan) {
+Graph optimize(Graph graph, std::optional<DType> precision, const Log& log, bool strict_nan,
+               const Pins& pins) {
   verify(graph);
   if (log.shows(LogLevel::debug)) log(LogLevel::debug, "Graph as imported:\n{}", to_text(graph));
   const std::vector<Pass> passes{
       {"remove_dead_code", remove_dead_code},
-      {"assign_precision", [&](const Graph& g) { return assign_precision(g, precision); }},
+      {"assign_precision", [&](const Graph& g) { return assign_precision(g, precision, pins); }},
   };
   return simplify(run_passes(std::move(graph), passes, log), log, strict_nan);
 }

@@ -85,7 +85,9 @@ AxisOrder natural_order(const Graph& graph, const Node& node,
 
 DType storage_type(const Graph& graph, const Node& node, const Abilities& abilities) {
   const DType dtype = graph.type(node.output()).dtype;
-  return dtype == DType::float32 && abilities.half_precision ? node.provenance.precision : dtype;
+  const DType precision = node.provenance.precision;
+  return dtype == DType::float32 && abilities.half_precision && is_half(precision) ? precision
+                                                                                   : dtype;
 }
 
 Storages choose_layouts(const Graph& graph, const std::vector<Group>& groups,

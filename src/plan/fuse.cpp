@@ -78,7 +78,8 @@ class Fuser {
 
   /// Whether the node is part of making a float of an int8, which takes less room to store.
   bool dequantizes(const Node& node) const {
-    if (is_function(node.op, ops::Fn::cast)) return graph_.type(node.inputs[0]).dtype == DType::int8;
+    if (is_function(node.op, ops::Fn::cast))
+      return graph_.type(node.inputs[0]).dtype == DType::int8;
     if (!is_function(node.op, ops::Fn::sub) && !is_function(node.op, ops::Fn::mul)) return false;
     const Node* producer = graph_.producer(node.inputs[0]);
     return producer != nullptr && graph_.is_constant(node.inputs[1]) && dequantizes(*producer);

@@ -1,5 +1,7 @@
 #include "plan/reference.h"
 
+#include "plan/integer_step.h"
+
 namespace tensorkiln {
 namespace {
 
@@ -31,8 +33,9 @@ Tensor apply(const Formula& formula, const Tensor& subject, const Resolve& resol
 void evaluate(const Step& step, const Bindings& bindings, const Resolve& resolve) {
   Tensor subject;
   if (step.op) {
-    Tensors inputs =
-        map(step.inputs, [&](const Operand& input) { return widened(resolve(input)); });
+    Tensors inputs = map(step.inputs, [&](const Operand& input) {
+      return reads_integers(step) ? resolve(input).clone(DType::float32) : widened(resolve(input));
+    });
     inputs[0] = apply(step.prologue, inputs[0], resolve);
     subject = step.op->at(bindings).evaluate(inputs).front();
   }

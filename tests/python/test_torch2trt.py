@@ -129,7 +129,6 @@ def test_a_batch_data_set_gives_rows():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"int8_mode": True}, "int8_mode"),
         ({"default_device_type": trt.DeviceType.DLA, "gpu_fallback": False}, "DLA"),
         ({"log_level": "loud"}, "log_level"),
         ({"input_names": ["a", "b"]}, "input_names"),

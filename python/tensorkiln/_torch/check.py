@@ -72,7 +72,9 @@ def _compare(
 
     if precision == "int8":
         limits = [_INT8_TOLERANCE] * len(limits)
-    elif half is not None and any(error > limit for error, limit in zip(errors, limits, strict=True)):
+    elif half is not None and any(
+        error > limit for error, limit in zip(errors, limits, strict=True)
+    ):
         # Rounding hurts some models more than others: see what it does to PyTorch's own result.
         with contextlib.suppress(RuntimeError):
             if own_half is None:

@@ -1,4 +1,4 @@
-"""Finds the calls that `keep_in_torch` names."""
+"""Finds the calls that `keep_in_torch` or `precision_overrides` names."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from torch.fx import Node
 from tensorkiln._errors import InputError
 from tensorkiln._torch.lowering import pure_key
 from tensorkiln._torch.nodes import all_nodes, is_step, operator_key
-from tensorkiln._torch.origins import Origin, origin_of
+from tensorkiln._torch.origins import origin_of
 from tensorkiln._torch.source import Capture
 from tensorkiln._torch.spelling import function_name
 
@@ -18,19 +18,22 @@ def kept_origins(
     wishes: Sequence[object], model: torch.nn.Module | None, capture: Capture
 ) -> dict[int, str]:
     """The reason for each."""
-    steps = [node for node in all_nodes(capture.program) if is_step(node)]
     kept: dict[int, str] = {}
     for wish in wishes:
-        name, found = _find(wish, model, steps, capture.origins)
+        name, found = find_calls("keep_in_torch", model, capture, wish)
         if not found:
             raise InputError(f"keep_in_torch names {name}, which the model does not call")
         kept |= dict.fromkeys(found, f"keep_in_torch names {name}")
     return kept
 
 
-def _find(
-    wish: object, model: torch.nn.Module | None, steps: Sequence[Node], origins: Sequence[Origin]
+def find_calls(
+    option: str, model: torch.nn.Module | None, capture: Capture, wish: object
 ) -> tuple[str, set[int]]:
+    """A name for what an option was given, and the origins that it stands for."""
+    steps = [node for node in all_nodes(capture.program) if is_step(node)]
+    origins = capture.origins
+
     def within(paths: Sequence[str]) -> set[int]:
         prefixes = tuple(f"{path}." if path else "" for path in paths)
         return {i for i, origin in enumerate(origins) if f"{origin.module}.".startswith(prefixes)}
@@ -59,7 +62,7 @@ def _find(
         called = {i for i, origin in enumerate(origins) if origin.call == name}
         return name, called | by_key(f"aten::{name.rpartition('.')[2]}")
     raise InputError(
-        "keep_in_torch takes operators, functions, submodules, their paths or their classes; "
+        f"{option} takes operators, functions, submodules, their paths or their classes; "
         f"got {wish!r}"
     )
 

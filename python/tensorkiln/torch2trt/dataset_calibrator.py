@@ -1,4 +1,4 @@
-"""A data set as TensorRT's calibrator interface. `torch2trt` itself has no INT8 to use it for."""
+"""A data set as TensorRT's calibrator interface. `int8_mode` reads the data set directly."""
 
 import os
 from pathlib import Path

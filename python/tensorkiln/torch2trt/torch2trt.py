@@ -114,12 +114,11 @@ def torch2trt(
     onnx_opset: int | None = None,
     max_batch_size: int | None = None,
     avg_timing_iterations: int | None = None,
+    target: str = "auto",
     **kwargs: Any,
 ) -> TRTModule:
     """Compiles the module for the device of its inputs. See docs/torch2trt.md for each argument."""
     arguments = {name: value for name, value in locals().items() if name != "kwargs"} | kwargs
-    if int8_mode:
-        raise UnsupportedError("int8_mode is refused: this release has no INT8; use fp16_mode=True")
     placements = [default_device_type, *(device_types or {}).values()]
     if any(
         _number("a device type", each, trt.DeviceType) == trt.DeviceType.DLA for each in placements
@@ -134,13 +133,18 @@ def torch2trt(
     examples = tuple(dataset[0])
     level = _LOG_LEVELS[_number("log_level", log_level, trt.Logger.Severity)]
     ranges = ranges_for(dataset, min_shapes, max_shapes, opt_shapes, max_batch_size)
+    settings: dict[str, Any] = {"precision": "fp16" if fp16_mode else None}
+    if int8_mode:
+        samples = dataset if int8_calib_dataset is None else int8_calib_dataset
+        settings = _int8_settings(samples, int8_calib_algorithm)
     context = ConversionContext(module, arguments)
     context.input_names = checked_names("input", input_names, count_inputs(examples))
     with context.converting(examples, ranges):
         engine = compile(
             module,
             examples,
-            precision="fp16" if fp16_mode else None,
+            target=target,
+            **settings,
             shapes=ranges or None,
             workspace=max_workspace_size,
             metadata=names_as_metadata(input_names, output_names),
@@ -150,6 +154,21 @@ def torch2trt(
     if keep_network:
         converted.network = engine.plan  # type: ignore[assignment]
     return converted
+
+
+def _int8_settings(samples: Any, algorithm: Any) -> dict[str, Any]:
+    kinds = trt.CalibrationAlgoType
+    methods = {kinds.MINMAX_CALIBRATION: "minmax", kinds.LEGACY_CALIBRATION: "percentile"}
+    # Such a data set need not say where it ends in any other way than by its length.
+    if hasattr(samples, "__len__") and hasattr(samples, "__getitem__"):
+        samples = map(samples.__getitem__, range(len(samples)))
+    return {
+        "precision": "int8",
+        "calibration": samples,
+        "calibration_method": methods.get(
+            _number("int8_calib_algorithm", algorithm, kinds), "entropy"
+        ),
+    }
 
 
 def _number(name: str, member: Any, choices: Any) -> int:

@@ -1,7 +1,10 @@
+#include "frontends/onnx/quantization.h"
+
 #include "frontends/common/indexing.h"
 #include "frontends/onnx/casts.h"
 #include "frontends/onnx/products.h"
 #include "frontends/onnx/windows.h"
+#include "ops/quantize.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
@@ -36,12 +39,60 @@ Operand shift_and_round(Builder& b, Value steps, MaybeValue zero, Element elemen
                   saturates);
 }
 
+/// Whether the input is a scale that integer kernels can use, with its zero point after it.
+bool is_fixed_scale(Builder& b, Call& call, int scale) {
+  const auto is_fixed = [&](int input) {
+    return !call.any(input).narrow && b.graph().is_constant(call.tensor(input)) &&
+           b.rank(call.tensor(input)) <= 1;
+  };
+  return is_fixed(scale) && b.dtype(call.tensor(scale)) == DType::float32 &&
+         (!call.has(scale + 1) ||
+          (is_fixed(scale + 1) && ops::is_byte(b.dtype(call.tensor(scale + 1)))));
+}
+
+/// Whether the input holds 8-bit integers, with such a scale after it.
+bool has_fixed_scale(Builder& b, Call& call, int input) {
+  return !call.any(input).narrow && ops::is_byte(b.dtype(call.tensor(input))) &&
+         is_fixed_scale(b, call, input + 1);
+}
+
+/// The operands of a Quantize or a Dequantize of `x`.
+Values with_parameters(Builder& b, Call& call, Value x, int scale, std::int64_t axis) {
+  Values given{call.operand(scale, DType::float32)};
+  if (call.has(scale + 1)) given.push_back(call.tensor(scale + 1));
+  const bool by_axis = any_of(given, [&](Value v) { return b.type(v).elements() != 1; });
+  Values inputs{x};
+  for (Value each : given) {
+    if (by_axis) {
+      const Value vector = b.reshape(each, {b.type(each).elements()});
+      each = along(b, b.broadcast(vector, {b.size(x, axis)}), b.wrap_axis(x, axis), b.rank(x));
+    }
+    inputs.push_back(by_axis ? each : b.reshape(each, {}));
+  }
+  return inputs;
+}
+
+/// Whether a QuantizeLinear or DequantizeLinear of `x` has one scale, or one for each place along
+/// an axis of fixed size.
+bool has_plain_axis(Builder& b, Call& call, Value x) {
+  const std::int64_t axis = call.integer("axis", 1);
+  return call.integer("block_size", 0) == 0 &&
+         (b.type(call.tensor(1)).elements() == 1 || b.size(x, axis).is_static());
+}
+
 Operand quantize(Builder& b, Call& call) {
   const Element asked = element_numbered(call.integer("output_dtype", 0));
   const Element element = call.has(2)                   ? element_of_input(b, call, 2)
                           : asked != Element::undefined ? asked
                                                         : Element::uint8;
   const Value x = call.operand(0, DType::float32);
+  const bool gives_bytes = element == Element::uint8 || element == Element::int8;
+  if (gives_bytes && is_fixed_scale(b, call, 1) && has_plain_axis(b, call, x) &&
+      call.type("precision", DType::float32) == DType::float32) {
+    call.ignore({"saturate"});
+    const DType dtype = element == Element::int8 ? DType::int8 : DType::uint8;
+    return {write_quantized(b, call, x, 1, dtype, call.integer("axis", 1))};
+  }
   const Value scale = spread(b, call, call.operand(1, DType::float32), x);
   const Value steps = b.widen(b.cast(b.div(x, scale), call.type("precision", DType::float32)));
   const MaybeValue zero =
@@ -53,6 +104,9 @@ Value dequantize(Builder& b, Call& call) {
   const Value given = call.tensor(0);
   const DType result =
       call.type("output_dtype", call.any(1).narrow ? DType::float32 : b.dtype(call.tensor(1)));
+  if (has_fixed_scale(b, call, 0) && has_plain_axis(b, call, given)) {
+    return b.cast(read_quantized(b, call, 0, call.integer("axis", 1)), result);
+  }
   Value x = b.cast(given, DType::float32);
   if (call.has(2)) x = b.sub(x, spread(b, call, call.operand(2, DType::float32), given));
   return b.cast(b.mul(x, spread(b, call, call.operand(1, DType::float32), given)), result);
@@ -112,6 +166,37 @@ Operand requantize(Builder& b, Call& call, Value sums, int x_axis, int y_axis) {
                          element_of_input(b, call, 7));
 }
 
+/// Whether a QLinearConv or a QLinearMatMul is a layer: constant weights, and one scale for each of
+/// its input and its result.
+bool is_layer(Builder& b, Call& call) {
+  const auto is_single = [&](int input) { return b.type(call.tensor(input)).elements() == 1; };
+  return has_fixed_scale(b, call, 0) && has_fixed_scale(b, call, 3) && is_fixed_scale(b, call, 6) &&
+         b.graph().is_constant(call.tensor(3)) && all_of(Ints{1, 2, 6, 7}, is_single);
+}
+
+Operand linear_matmul(Builder& b, Call& call) {
+  if (!is_layer(b, call) || b.rank(call.tensor(3)) != 2) {
+    return requantize(b, call, sum_products(b, call, kOfLinear), -2, -1);
+  }
+  const Value x = read_quantized(b, call, 0);
+  const Value sums = multiply_matrices(b, call.sizes, x, read_quantized(b, call, 3, 1));
+  return {write_quantized(b, call, sums, 6, DType::uint8)};
+}
+
+Operand linear_conv(Builder& b, Call& call) {
+  if (!is_layer(b, call)) {
+    Value sums = sum_windows(b, call, kOfLinear);
+    if (call.has(8)) sums = b.add(sums, by_channel(b, call.tensor(8), b.rank(sums)));
+    return requantize(b, call, sums, -1, 1 - b.rank(sums));
+  }
+  const Value x = read_quantized(b, call, 0);
+  Value sums = convolve(b, call, x, read_quantized(b, call, 3));
+  if (call.has(8)) {
+    sums = b.add(sums, by_channel(b, read_quantized_bias(b, call, 8, 1, 4), b.rank(sums)));
+  }
+  return {write_quantized(b, call, sums, 6, DType::uint8)};
+}
+
 const AtLoad kConverters([] {
   define({"QuantizeLinear"}, ">=10", quantize);
   define({"DequantizeLinear"}, ">=10", dequantize);
@@ -120,15 +205,26 @@ const AtLoad kConverters([] {
          [](Builder& b, Call& call) { return sum_products(b, call, kOfIntegers); });
   define({"ConvInteger"}, ">=10",
          [](Builder& b, Call& call) { return sum_windows(b, call, kOfIntegers); });
-  define({"QLinearMatMul"}, ">=10", [](Builder& b, Call& call) {
-    return requantize(b, call, sum_products(b, call, kOfLinear), -2, -1);
-  });
-  define({"QLinearConv"}, ">=10", [](Builder& b, Call& call) {
-    Value sums = sum_windows(b, call, kOfLinear);
-    if (call.has(8)) sums = b.add(sums, by_channel(b, call.tensor(8), b.rank(sums)));
-    return requantize(b, call, sums, -1, 1 - b.rank(sums));
-  });
+  define({"QLinearMatMul"}, ">=10", linear_matmul);
+  define({"QLinearConv"}, ">=10", linear_conv);
 });
 
 }  // namespace
+
+Value read_quantized(Builder& b, Call& call, int input, std::int64_t axis) {
+  return b.emit(ops::Dequantize{}, with_parameters(b, call, call.tensor(input), input + 1, axis));
+}
+
+Value write_quantized(Builder& b, Call& call, Value x, int scale, DType otherwise,
+                      std::int64_t axis) {
+  const DType dtype = call.has(scale + 1) ? b.dtype(call.tensor(scale + 1)) : otherwise;
+  return b.emit(ops::Quantize{dtype}, with_parameters(b, call, x, scale, axis));
+}
+
+Value read_quantized_bias(Builder& b, Call& call, int bias, int x_scale, int weight_scale) {
+  const Value unit =
+      b.mul(call.operand(x_scale, DType::float32), call.operand(weight_scale, DType::float32));
+  return b.mul(call.operand(bias, DType::float32), unit);
+}
+
 }  // namespace tensorkiln::frontends::onnx

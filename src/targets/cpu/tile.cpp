@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ir/elements.h"
+#include "targets/cpu/integer_loops.h"
 
 namespace tensorkiln::cpu {
 namespace {
@@ -39,6 +40,26 @@ Run row_of(const Tile& tile, std::int64_t row) {
   return {tile.data + row * tile.row_stride * bytes_of(tile.dtype), tile.column_stride, tile.dtype};
 }
 
+template <class T>
+void load_row(const Run& row, std::int64_t count, T* to) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (row.dtype == DType::int8 && row.stride == 1) {
+      return convert(reinterpret_cast<const std::int8_t*>(row.data), to, count);
+    }
+  }
+  load(row, count, to);
+}
+
+template <class T>
+void store_row(const T* from, std::int64_t count, const Run& row) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (row.dtype == DType::int8 && row.stride == 1) {
+      return convert(from, reinterpret_cast<std::int8_t*>(row.data), count);
+    }
+  }
+  store(from, count, row);
+}
+
 }  // namespace
 
 bool Tile::is_dense(DType wanted) const {
@@ -53,7 +74,7 @@ void Tile::gather(T* to) const {
                      {columns, 1}, rows, columns);
   }
   for (std::int64_t row = 0; row < rows; ++row)
-    load(row_of(*this, row), columns, to + row * columns);
+    load_row(row_of(*this, row), columns, to + row * columns);
 }
 
 template <class T>
@@ -63,7 +84,7 @@ void Tile::scatter(const T* from) const {
                      rows, columns);
   }
   for (std::int64_t row = 0; row < rows; ++row) {
-    store(from + row * columns, columns, row_of(*this, row));
+    store_row(from + row * columns, columns, row_of(*this, row));
   }
 }
 

@@ -44,7 +44,8 @@ bool fits_float32(const Formula& formula) {
              return converts || is_exact_in_float32(formula.terms[argument].dtype);
            });
   };
-  return all_of(formula.terms, fits) && is_exact_in_float32(formula.terms.back().dtype);
+  const DType result = formula.terms.back().dtype;
+  return all_of(formula.terms, fits) && (is_exact_in_float32(result) || result == DType::int8);
 }
 
 std::vector<DType> held_types(const Formula& formula) {
@@ -194,7 +195,15 @@ std::unique_ptr<Kernel> make_formula(const Step& step, const KernelRequest& requ
   // No register holds all of these.
   const auto is_uint64 = [](const Term& term) { return term.dtype == DType::uint64; };
   if (any_of(step.epilogue.terms, is_uint64)) return nullptr;
-  return std::make_unique<FormulaKernel>(step, tensors_of(step), request.threads);
+  // Storing does a last cast to int8, and so a formula that quantizes stays in float32.
+  Step bare = step;
+  std::vector<Term>& terms = bare.epilogue.terms;
+  const Term& last = terms.back();
+  if (last.kind == Term::Kind::apply && last.fn == ops::Fn::cast && last.dtype == DType::int8 &&
+      last.arguments[0] + 2 == std::ssize(terms) && terms.end()[-2].dtype == DType::float32) {
+    terms.pop_back();
+  }
+  return std::make_unique<FormulaKernel>(bare, tensors_of(step), request.threads);
 }
 
 const AtLoad kRegistration([] { own_kernels().add(std::string(kFormula), make_formula); });

@@ -2,7 +2,7 @@
 
 #include "ops/matmul.h"
 
-#include "targets/cpu/staging.h"
+#include "targets/cpu/integer_product.h"
 #include "targets/cpu/threads.h"
 #include "targets/cpu/vector_loops.h"
 
@@ -47,6 +47,7 @@ class DirectMatMul final : public Kernel {
 };
 
 std::unique_ptr<Kernel> make_matmul(const Step& step, const KernelRequest& request) {
+  if (reads_integers(step)) return make_integer_product(step, request);
   if (!computes_in_float32(step)) return nullptr;
   const AxisOrder order = row_major(step.output.rank());
   SplitStep split(step);

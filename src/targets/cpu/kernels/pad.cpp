@@ -13,11 +13,15 @@ Operand part_of(Operand operand, int axis, const Dim& start, const Dim& count) {
 }
 
 std::unique_ptr<Kernel> make_pad(const Step& step, const KernelRequest& request) {
-  if (!computes_in_float32(step)) return nullptr;
+  if (!computes_in_float32(step) && step.inputs[0].dtype != DType::int8) return nullptr;
   const ops::Pad& pad = *step.as<ops::Pad>();
   const Operand& input = step.inputs[0];
   SplitStep split(step);
-  if (!step.epilogue.empty()) require_bare_output(split, true, step.output.order());
+  if (!step.epilogue.empty() && input.dtype == DType::int8) {
+    split.stage_output(DType::int8, step.output.order());
+  } else if (!step.epilogue.empty()) {
+    require_bare_output(split, true, step.output.order());
+  }
 
   const Formula fill{{Term{.kind = Term::Kind::number, .number = pad.fill}}, {}};
   Operand inside = split.core.output;

@@ -1,8 +1,11 @@
 #include "ops/pool.h"
 
+#include <type_traits>
+
+#include "plan/integer_step.h"
+#include "targets/cpu/integer_loops.h"
 #include "targets/cpu/staging.h"
 #include "targets/cpu/threads.h"
-#include "targets/cpu/vector_loops.h"
 
 namespace tensorkiln::cpu {
 namespace {
@@ -11,6 +14,8 @@ namespace {
 constexpr std::int64_t kChannelsPerItem = 256;
 
 /// Pools all channels of a pixel at once, so they must be consecutive in input and output.
+/// `T` is float, or int8 for a maximum.
+template <class T>
 class PoolKernel final : public Kernel {
  public:
   explicit PoolKernel(const Step& step)
@@ -51,8 +56,8 @@ class PoolKernel final : public Kernel {
         const std::int64_t channel = i % pieces * kChannelsPerItem;
         const std::int64_t line = i / pieces % lines;
         const std::int64_t image = i / pieces / lines;
-        pool_line(memory.floats(input_) + image * input_batch_stride_ + channel,
-                  memory.floats(output_) + image * output_batch_stride_ + channel,
+        pool_line(reinterpret_cast<T*>(memory.at(input_)) + image * input_batch_stride_ + channel,
+                  reinterpret_cast<T*>(memory.at(output_)) + image * output_batch_stride_ + channel,
                   spans_[0][line / heights], spans_[1][line % heights],
                   std::min(kChannelsPerItem, channels_ - channel));
       }
@@ -68,12 +73,17 @@ class PoolKernel final : public Kernel {
     std::int64_t divisor = 1;
   };
 
-  void pool_line(const float* input, float* output, const Span& z, const Span& y,
+  void pool_line(const T* input, T* output, const Span& z, const Span& y,
                  std::int64_t channels) const {
     for (const Span& x : spans_[2]) {
-      reduce_rows(kind_, input + z.input + y.input + x.input, {z.taps, y.taps, x.taps},
-                  static_cast<float>(z.divisor * y.divisor * x.divisor),
-                  output + z.output + y.output + x.output, channels);
+      const T* first = input + z.input + y.input + x.input;
+      T* out = output + z.output + y.output + x.output;
+      if constexpr (std::is_same_v<T, float>) {
+        reduce_rows(kind_, first, {z.taps, y.taps, x.taps},
+                    static_cast<float>(z.divisor * y.divisor * x.divisor), out, channels);
+      } else {
+        max_of_rows(first, {z.taps, y.taps, x.taps}, out, channels);
+      }
     }
   }
 
@@ -93,7 +103,20 @@ bool has_consecutive_channels(const Operand& operand) {
   return operand.shape[1] == 1 || operand.strides[1] == 1;
 }
 
+std::unique_ptr<Kernel> make_integer_pool(const Step& step, const KernelRequest& request) {
+  const AxisOrder order = channels_last(step.output.rank());
+  SplitStep split(step);
+  if (!has_consecutive_channels(step.inputs[0])) split.stage_input(0, DType::int8, order);
+  const std::vector<Term>& terms = step.epilogue.terms;
+  const bool only_casts = terms.size() == 2 && terms[1].fn == ops::Fn::cast;
+  if (!only_casts || step.output.dtype != DType::int8 || !has_consecutive_channels(step.output)) {
+    split.stage_output(DType::int8, order);
+  }
+  return with_stages(split, std::make_unique<PoolKernel<std::int8_t>>(split.core), request);
+}
+
 std::unique_ptr<Kernel> make_pool(const Step& step, const KernelRequest& request) {
+  if (reads_integers(step)) return make_integer_pool(step, request);
   if (!computes_in_float32(step)) return nullptr;
   const AxisOrder order = channels_last(step.output.rank());
   SplitStep split(step);
@@ -101,7 +124,7 @@ std::unique_ptr<Kernel> make_pool(const Step& step, const KernelRequest& request
     split.stage_input(0, DType::float32, order);
   }
   require_bare_output(split, has_consecutive_channels(step.output), order);
-  return with_stages(split, std::make_unique<PoolKernel>(split.core), request);
+  return with_stages(split, std::make_unique<PoolKernel<float>>(split.core), request);
 }
 
 const AtLoad kRegistration([] { own_kernels().add(std::string(ops::Pool::kName), make_pool); });

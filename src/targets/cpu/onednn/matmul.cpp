@@ -17,7 +17,7 @@ bool is_dense_by_column(const Operand& operand) {
 }
 
 std::unique_ptr<Kernel> make_matmul(const Step& step, const KernelRequest& request) {
-  if (!computes_in_float32(step)) return nullptr;
+  if (!computes_in_float32(step) && !reads_integers(step)) return nullptr;
   const Operand& left = step.inputs[0];
   const Operand& right = step.inputs[1];
   const std::int64_t depth = left.shape.back().value();
@@ -30,7 +30,8 @@ std::unique_ptr<Kernel> make_matmul(const Step& step, const KernelRequest& reque
   };
 
   // Leading axes can only join the rows of a matrix that is stored by row.
-  const bool left_by_column = left.shape.end()[-2] == rows && is_dense_by_column(left);
+  const bool left_by_column =
+      !reads_integers(step) && left.shape.end()[-2] == rows && is_dense_by_column(left);
   const bool right_by_column = is_dense_by_column(right);
   const bool packs = request.plan.is_constant(right);
 
@@ -38,20 +39,20 @@ std::unique_ptr<Kernel> make_matmul(const Step& step, const KernelRequest& reque
   product.source = matrices({rows, depth}, left_by_column);
   product.weights = matrices({depth, columns}, right_by_column);
   product.weights_order = matrix_order(right.rank(), right_by_column);
+  product.filter_axes = 0b10;
   product.bias = batch > 1 ? dense({1, 1, columns}, row_major(3)) : matrices({1, columns}, false);
   product.output = matrices({rows, columns}, false);
   product.output_order = row_major(left.rank());
-  product.choose = [&](const Description& bias, const dnnl::primitive_attr& attributes) {
-    const Ints sizes = batch > 1 ? Ints{batch, depth, columns} : Ints{depth, columns};
-    const Description weights = packs ? any_layout(sizes) : product.weights;
+  product.choose = [&](const Product& p, const dnnl::primitive_attr& attributes) {
+    const Description weights = packs ? any_layout(p.weights) : p.weights;
 #if DNNL_VERSION_MAJOR >= 3
-    return dnnl::matmul::primitive_desc(engine(), product.source, weights, bias, product.output,
-                                        attributes);
+    return dnnl::matmul::primitive_desc(engine(), p.source, weights, p.bias, p.output, attributes);
 #else
-    return dnnl::matmul::primitive_desc(
-        dnnl::matmul::desc(product.source, weights, bias, product.output), attributes, engine());
+    return dnnl::matmul::primitive_desc(dnnl::matmul::desc(p.source, weights, p.bias, p.output),
+                                        attributes, engine());
 #endif
   };
+  if (reads_integers(step)) return make_product_of_integers(step, product, request);
 
   SplitStep split(step);
   require_dense_input(split, 0, matrix_order(left.rank(), left_by_column));

@@ -1,0 +1,64 @@
+// What ONNX Runtime's quantizer writes between QLinearConv and QLinearMatMul nodes.
+
+#include "frontends/onnx/products.h"
+#include "frontends/onnx/quantization.h"
+
+namespace tensorkiln::frontends::onnx {
+namespace {
+
+using ops::Fn;
+
+/// The result has the type of the first input.
+Value finish(Builder& b, Call& call, Value x, int scale) {
+  return write_quantized(b, call, x, scale, b.dtype(call.tensor(0)));
+}
+
+Converter binary(Fn fn) {
+  return [fn](Builder& b, Call& call) {
+    const Value x = read_quantized(b, call, 0);
+    return finish(b, call, call.sizes.apply(fn, {x, read_quantized(b, call, 3)}), 6);
+  };
+}
+
+Value gemm(Builder& b, Call& call) {
+  const bool flips_weights = call.flag("transB");
+  Value x = read_quantized(b, call, 0);
+  Value weights = read_quantized(b, call, 3, flips_weights ? 0 : 1);
+  if (call.flag("transA")) x = b.swap_axes(x, 0, 1);
+  if (flips_weights) weights = b.swap_axes(weights, 0, 1);
+  Value sums = multiply_matrices(b, call.sizes, x, weights);
+  if (call.has(6)) sums = call.sizes.apply(Fn::add, {sums, read_quantized_bias(b, call, 6, 1, 4)});
+  sums = b.mul(sums, call.number("alpha", 1));
+  return call.has(7) ? finish(b, call, sums, 7) : sums;
+}
+
+Value global_average(Builder& b, Call& call) {
+  const Value x = read_quantized(b, call, 0);
+  const Ints axes = call.flag("channels_last") ? iota(1, b.rank(x) - 1) : iota(2, b.rank(x));
+  return finish(b, call, b.reduce(ops::Reduction::mean, x, axes), 3);
+}
+
+Value concatenate(Builder& b, Call& call) {
+  Values pieces;
+  for (int i = 2; i < call.input_count(); i += 3) pieces.push_back(read_quantized(b, call, i));
+  return write_quantized(b, call, b.concat(pieces, call.integer("axis")), 0,
+                         b.dtype(call.tensor(2)));
+}
+
+const AtLoad kConverters([] {
+  define({"com.microsoft::QLinearAdd"}, ">=1", binary(Fn::add));
+  define({"com.microsoft::QLinearMul"}, ">=1", binary(Fn::mul));
+  define({"com.microsoft::QGemm"}, ">=1", gemm);
+  define({"com.microsoft::QLinearGlobalAveragePool"}, ">=1", global_average);
+  define({"com.microsoft::QLinearConcat"}, ">=1", concatenate);
+  define({"com.microsoft::QLinearSigmoid"}, ">=1", [](Builder& b, Call& call) {
+    return finish(b, call, b.apply(Fn::sigmoid, {read_quantized(b, call, 0)}), 3);
+  });
+  define({"com.microsoft::QLinearLeakyRelu"}, ">=1", [](Builder& b, Call& call) {
+    const Value x = read_quantized(b, call, 0);
+    return finish(b, call, b.select(b.less(x, 0.0), b.mul(x, call.number("alpha", 0.01)), x), 3);
+  });
+});
+
+}  // namespace
+}  // namespace tensorkiln::frontends::onnx
