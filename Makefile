@@ -49,10 +49,28 @@ test-sanitizer: build
 	  --report-api-errors no --target-processes all $(PYTHON) -m pytest -q -n $(JOBS) \
 	  -m "sanitizer and gpu and not thorough" tests/python/test_operators.py $(ARGS)
 
+# NVIDIA's bindings come without TensorRT, and only serve to check the adapter's calls.
+TENSORRT_BINDINGS := tensorrt-bindings@8.6.1 tensorrt-cu12-bindings@10.0.1 \
+  tensorrt-cu13-bindings@10.16.1.11 tensorrt-cu13-bindings@11.4.0.106
+.PHONY: test-tensorrt
+test-tensorrt: build $(TENSORRT_BINDINGS:%=$(BUILD)/tensorrt/%)
+	for each in $(TENSORRT_BINDINGS); do \
+	  $(PYTHON) scripts/check_tensorrt_bindings.py $(BUILD)/tensorrt/$$each || exit 1; done
+	TENSORKILN_BUILD="$(abspath $(BUILD))" $(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal \
+	  tests/python/*_tensorrt*.py $(ARGS)
+
+$(BUILD)/tensorrt/%: | $(VENV)/installed
+	$(PYTHON) -m pip install --quiet --no-deps --target $@ $(subst @,==,$*)
+
 .PHONY: test-export
 test-export: TARGETS = _native
 test-export: build
 	$(PYTHON) -m pytest -q -n $(JOBS) tests/python/sweep_onnx_export.py $(ARGS)
+
+.PHONY: test-verify
+test-verify: TARGETS = _native
+test-verify: build
+	$(PYTHON) -m pytest -q -n $(JOBS) tests/python/sweep_verify.py $(ARGS)
 
 .PHONY: test-onnx
 test-onnx: TARGETS = _native
@@ -85,6 +103,18 @@ test-mxnet: TARGETS = _native
 test-mxnet: build $(MXNET)/installed
 	PYTHONPATH=python $(MXNET)/bin/python -m pytest -q --disable-warnings tests/mxnet $(ARGS)
 
+# All of Fashion-MNIST's test images, from PyTorch and from MXNet's files.
+FASHION := $(BUILD)/fashion-mnist
+.PHONY: demo-evaluate
+demo-evaluate: build $(MXNET)/installed
+	@scripts/install-packages dataset-fashion-mnist
+	$(PYTHON) examples/evaluate_fashion_mnist.py --arrays $(FASHION)
+	$(MXNET)/bin/python examples/train_fashion_mnist_mxnet.py $(FASHION)
+	$(MXNET)/bin/python python/tensorkiln/record_mxnet.py $(FASHION)/fashion-symbol.json \
+	  $(FASHION)/fashion-0000.params $(FASHION)/test.npz --batch 500 -o $(FASHION)/mxnet.npz
+	$(BUILD)/bin/tensorkiln evaluate $(FASHION)/fashion-symbol.json $(FASHION)/test.npz \
+	  --shape 256,1,28,28 --reference $(FASHION)/mxnet.npz
+
 record-mxnet: $(MXNET)/installed
 	$(MXNET)/bin/python tests/mxnet/record.py
 
@@ -98,6 +128,7 @@ $(MXNET)/installed: tests/mxnet/requirements.txt
 operator-table: TARGETS = _native
 operator-table: build
 	$(PYTHON) scripts/operator_table.py
+	$(PYTHON) scripts/tensorrt_table.py
 
 lint: build
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -10,6 +10,7 @@
 #include "ops/external.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
+#include "passes/rewrite.h"
 #include "targets/cpu/target.h"
 #include "targets/cuda/target.h"
 
@@ -65,7 +66,16 @@ std::shared_ptr<const CompiledModel> prepare_plain(const Graph& graph, const Tar
   Options options = like.options();
   options.log_level = LogLevel::error;
   options.tune = Tune::none;
-  const Graph plain = fold_constants(assign_precision(remove_dead_code(graph), precision));
+  // An engine's own graph has folded constants whose recipes can no longer be run.
+  const Graph stated =
+      rewrite(graph, [&](Rewriter& builder, const Node& node) -> std::optional<Value> {
+        const Tensor* data = node.op.is<Constant>() ? nullptr : graph.data(node.output());
+        if (data == nullptr) return std::nullopt;
+        const std::string name =
+            graph.literal(node.output()) ? "" : fmt::format("folded{}", node.output().id);
+        return builder.constant(data->dense(graph.type(node.output()).dtype), name);
+      });
+  const Graph plain = fold_constants(assign_precision(remove_dead_code(stated), precision));
   return prepare({narrow_weights(plain), std::string(target.name()), numerics}, target, options,
                  false, false);
 }

@@ -1,8 +1,13 @@
 #include "verify/tolerance.h"
 
+#include <array>
 #include <cmath>
 #include <random>
+#include <span>
 
+#include "ops/composite.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
 #include "verify/difference.h"
 
 namespace tensorkiln::verification {
@@ -21,6 +26,19 @@ constexpr int kTrials = 4;
 /// Libraries' FP32 functions are as accurate as a sum of this many terms.
 constexpr std::int64_t kShortestSum = 1024;
 
+/// What only selects or moves elements is exact, and an argmax relies on that.
+bool may_round(const Op& op) {
+  using ops::Fn;
+  constexpr std::array kExact{Fn::neg, Fn::abs, Fn::min, Fn::max, Fn::select, Fn::cast};
+  if (const auto* elementwise = op.as<ops::Elementwise>())
+    return !contains(kExact, elementwise->fn);
+  if (const auto* reduce = op.as<ops::Reduce>()) {
+    return reduce->kind != ops::Reduction::min && reduce->kind != ops::Reduction::max;
+  }
+  return op.is<Constant>() || op.is<ops::Conv>() || op.is<ops::MatMul>() ||
+         op.is<ops::Normalize>() || op.is<ops::Attention>();
+}
+
 /// Trials come in pairs with opposite noise.
 Tensor replay_with_noise(const Graph& graph, const Tensors& inputs, double amplitude, int trial) {
   std::minstd_rand generator(trial / 2 + 1);
@@ -29,7 +47,7 @@ Tensor replay_with_noise(const Graph& graph, const Tensors& inputs, double ampli
   const auto disturb = [&](Value value, Tensor& tensor) {
     const Node* node = graph.producer(value);
     if (!is_float(tensor.dtype) || graph.literal(value) ||
-        (node != nullptr && node->op.is_view())) {
+        (node != nullptr && !may_round(node->op))) {
       return;
     }
     const Tensor wide = Tensor::empty(DType::float64, tensor.sizes);

@@ -12,6 +12,8 @@
 namespace tensorkiln::verification {
 namespace {
 
+constexpr double kMostlyNoise = 0.1;
+
 Reference own_reference(const CompiledModel& engine, const Graph& source, const Tensors& inputs) {
   Reference reference{std::string(UnoptimisedModel::kName)};
   if (any_of(source.nodes(), [](const Node& node) { return node.op.is_barrier(); })) {
@@ -235,6 +237,12 @@ Report verify_engine(const SharedModel& engine, const Graph& source, const Tenso
   if (!comparison.has_values_between() && source.origins.size() > 1) {
     report.notes.emplace_back(
         "Only the outputs were compared: the engine and the reference share no other value.");
+  }
+  for (const OutputReport& output : report.outputs) {
+    if (!report.ok() || output.error < kMostlyNoise) continue;
+    report.notes.push_back(fmt::format(
+        "Rounding explains the error of '{}', but it is large: a higher precision would help.",
+        output.name));
   }
   if (!reproducer.empty() && !report.ok()) {
     if (comparison.verdict() && write_reproducer(reproducer, *engine, *comparison.verdict())) {

@@ -11,6 +11,7 @@ os.environ.setdefault("MXNET_STORAGE_FALLBACK_LOG_VERBOSE", "0")
 
 import mxnet as mx
 
+RECORDER = Path(__file__).parents[2] / "python" / "tensorkiln" / "record_mxnet.py"
 PUBLIC_FILES = Path(__file__).parents[3] / "shared" / "mxnet-files"
 
 

@@ -3,13 +3,16 @@
 import ctypes
 import gzip
 import json
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from grid import grid_cases
 from mxnet_draws import draw, draw_all
 from operators import operator_cases
-from oracle import PUBLIC_FILES, Case, mx, run
+from oracle import PUBLIC_FILES, RECORDER, Case, mx, run
 
 FOLDER = Path(__file__).parent / "recorded"
 
@@ -86,6 +89,15 @@ class _TwoInputs(mx.gluon.HybridBlock):
         return self.dense(vector) + features, features
 
 
+def record_values(*inputs):
+    """Every value of the exported block, by the script that users get."""
+    files = [FOLDER / "gluon-symbol.json", FOLDER / "gluon-0000.params"]
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder) / "inputs.npz", *inputs)
+        arguments = [*files, Path(folder) / "inputs.npz", "-o", FOLDER / "gluon-values.npz"]
+        subprocess.run([sys.executable, RECORDER, *arguments], check=True)
+
+
 def record_export(image, vector):
     block = _TwoInputs()
     block.initialize()
@@ -94,6 +106,7 @@ def record_export(image, vector):
     block.hybridize()
     results = block(mx.nd.array(image), mx.nd.array(vector))
     block.export(str(FOLDER / "gluon"))
+    record_values(image, vector)
     block.save_parameters(str(FOLDER / "save_parameters.params"))
     return {f"gluon_{index}": result.asnumpy() for index, result in enumerate(results)}
 

@@ -1,11 +1,14 @@
 """Comparisons with real MXNet, in its own environment: `make test-mxnet`."""
 
+import subprocess
+import sys
+
 import faces
 import numpy as np
 import pytest
 from grid import grid_cases
 from mxnet_draws import draw, draw_all
-from oracle import PUBLIC_FILES, Case, mx, run
+from oracle import PUBLIC_FILES, RECORDER, Case, mx, run
 
 import tensorkiln as tk
 from tensorkiln import _native
@@ -216,3 +219,33 @@ def test_a_symbol_with_its_two_dictionaries():
     inputs = draw_all("n", case.inputs)
     engine = tk.compile(symbol, inputs, params=(arguments, states))
     assert_models_agree(results_of(engine, inputs), case.expected(inputs, weights))
+
+
+def test_verify_with_a_recording_of_a_deep_model(tmp_path):
+    image = draw("image", "normal", (1, 3, 64, 64))
+    block = drawn(vision.resnet50_v2(), image)
+    called(block, image)
+    block.export(str(tmp_path / "net"))
+    symbol, recording = tmp_path / "net-symbol.json", tmp_path / "values.npz"
+    np.save(tmp_path / "x.npy", draw("other", "normal", image.shape))
+    arguments = [symbol, tmp_path / "net-0000.params", tmp_path / "x.npy", "-o", recording]
+    subprocess.run([sys.executable, RECORDER, *arguments], check=True)
+    for _, engine in engines(symbol, image, ("fp16",)):
+        report = tk.verify(engine, symbol, reference=recording)
+        assert report.ok, report
+        assert len(report.operators) > 50
+
+    planted = [True]
+
+    @tk.converter("mxnet::elemwise_add")
+    def convert(graph, a, b):
+        if not planted or a.shape[1] != 1024:
+            raise tk.Decline("the fault is in the third stage")
+        return graph.add(a, graph.mul(b, 1.001))
+
+    try:
+        found = tk.verify(tk.compile(symbol, image), symbol, reference=recording).first_divergence
+    finally:
+        planted.clear()
+    assert (found.operator, found.cause) == ("mxnet::elemwise_add", "converter")
+    assert found.module.endswith("stage3__plus0")

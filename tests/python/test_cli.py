@@ -16,11 +16,17 @@ import tensorkiln as tk
 PROGRAMS = Path(os.environ.get("TENSORKILN_BUILD", Path(__file__).parents[2] / "build")) / "bin"
 
 
-def tensorkiln(*arguments, status=0, program="tensorkiln"):
+def command(*arguments, status=0, program="tensorkiln"):
     result = subprocess.run(
         [PROGRAMS / program, *map(str, arguments)], capture_output=True, text=True, check=False
     )
     assert result.returncode == status, result.stderr
+    return result
+
+
+def tensorkiln(*arguments, status=0, program="tensorkiln"):
+    """A failure here is an error, and not a mismatch, which has a report."""
+    result = command(*arguments, status=status, program=program)
     assert status == 0 or (result.stdout == "" and result.stderr != "")
     return result
 

@@ -24,7 +24,7 @@ from tensorkiln._log import Log
 from tensorkiln._options import Fallback
 from tensorkiln._structure import map_tensors
 from tensorkiln._torch.check import true_fp32
-from tensorkiln._torch.complex_values import as_pairs
+from tensorkiln._torch.complex_values import ON_PAIRS, as_pairs
 from tensorkiln._torch.exported import read_program
 from tensorkiln._torch.nodes import operator_key, value_of
 from tensorkiln._torch.origins import origin_of
@@ -87,12 +87,11 @@ class _ValueRecorder(Interpreter):
         self._labels, self._reference = labels, reference
         self._rounding_of_origin = collections.defaultdict[int, float](float)
 
-    def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return _real(target)(*args, **kwargs)
-
     def run_node(self, n: Node) -> Any:
+        if n.op != "call_function":
+            return super().run_node(n)
         exact = self._run_in_float64(n)
-        result = super().run_node(n)
+        result = _call(n, *self.fetch_args_kwargs_from_env(n))
         for ours, theirs in zip(pytree.tree_leaves(result), exact, strict=False):
             if _is_rounded(ours):
                 error = _native.relative_error(to_host(ours), to_host(theirs))
@@ -118,9 +117,18 @@ class _ValueRecorder(Interpreter):
             self.fetch_args_kwargs_from_env(node),
         )
         try:
-            return list(pytree.tree_leaves(target(*args, **kwargs)))
+            return list(pytree.tree_leaves(_call(node, args, kwargs)))
         except RuntimeError:  # It has no kernel for float64.
             return []
+
+
+def _call(node: Node, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if ON_PAIRS not in node.meta:
+        return _real(node.target)(*args, **kwargs)
+    signal, *rest = args
+    if node.target is not torch.ops.aten._fft_r2c.default:
+        signal = torch.view_as_complex(signal.contiguous())
+    return as_pairs(_real(node.target)(signal, *rest, **kwargs))
 
 
 def _is_rounded(value: object) -> bool:
