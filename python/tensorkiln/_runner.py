@@ -14,7 +14,12 @@ from tensorkiln._errors import InputError
 class Runner:
     """Safe from many threads: each call in flight has an execution of its own."""
 
-    def __init__(self, model: _native.Model, dense: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        model: _native.Model,
+        dense: Sequence[int] = (),
+        execution: _native.Execution | None = None,
+    ) -> None:
         self._model = model
         self._dense = dense
         inputs, outputs = model.inputs(), model.outputs()
@@ -25,7 +30,7 @@ class Runner:
         self._written = model.written_inputs()
         fixed = all(low == high for _, _, shape in outputs for low, high, _ in shape)
         self._shapes = [[axis[0] for axis in shape] for _, _, shape in outputs] if fixed else None
-        self._idle: list[_native.Execution] = []
+        self._idle = [execution] if execution else []
         # A caller's CUDA graph goes on using the memory of the execution that it recorded.
         self._recorded: list[_native.Execution] = []
         self._torch: _Torch | None = None

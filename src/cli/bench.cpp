@@ -5,7 +5,8 @@
 #include "cli/command.h"
 #include "cli/inputs.h"
 #include "compiler/compiler.h"
-#include "runtime/execution.h"
+#include "profile/profile.h"
+#include "runtime/resident.h"
 
 namespace tensorkiln::cli {
 namespace {
@@ -56,53 +57,42 @@ Tensors choose_inputs(const std::vector<TensorInfo>& infos, const Arguments& arg
   return inputs;
 }
 
-/// An execution whose inputs and outputs all lie on its device.
-class Bench {
- public:
-  Bench(const std::shared_ptr<const CompiledModel>& model, const Tensors& inputs)
-      : execution_(model) {
-    int port = 0;
-    for (const Tensor& input : inputs) {
-      execution_.executor().copy(input.view(), bind(port++, input.dtype, input.sizes), nullptr);
-    }
-    for (const TensorInfo& output : model->outputs()) {
-      port = execution_.port(output.name);
-      bind(port, output.dtype, execution_.shape(port));
-    }
-    execution_.executor().wait(nullptr);
-  }
+/// From the call until the device has finished.
+double milliseconds_for_one_run(ResidentExecution& resident) {
+  const auto start = std::chrono::steady_clock::now();
+  resident.run();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
 
-  /// From the call until the device has finished.
-  double milliseconds_for_one_run() {
-    const auto start = std::chrono::steady_clock::now();
-    execution_.run(nullptr);
-    execution_.executor().wait(nullptr);
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-        .count();
-  }
-
- private:
-  TensorView bind(int port, DType dtype, const Ints& sizes) {
-    memory_.push_back(execution_.executor().allocate(product(sizes) * bytes_of(dtype)));
-    TensorView view{memory_.back().get(), dtype, sizes, dense_strides(sizes),
-                    execution_.model().device()};
-    execution_.bind(port, view);
-    return view;
-  }
-
-  Execution execution_;
-  std::vector<std::shared_ptr<void>> memory_;
-};
+Json to_json(const KernelProfile& kernel) {
+  const auto calls = map(kernel.origins, [](const Origin& origin) {
+    return Json{{"operator", origin.call},
+                {"module", origin.module},
+                {"file", origin.file},
+                {"line", origin.line}};
+  });
+  return {{"index", kernel.index},
+          {"work", kernel.work},
+          {"result", kernel.result},
+          {"kernel", kernel.kernel},
+          {"microseconds", kernel.seconds * 1e6},
+          {"operations", kernel.operations},
+          {"bytes", kernel.bytes},
+          {"bound", kernel.bound()},
+          {"efficiency", kernel.efficiency()},
+          {"calls", calls}};
+}
 
 }  // namespace
 
 Report bench(const Arguments& arguments) {
   const auto model = load(arguments.engine, arguments.options);
   const Tensors inputs = choose_inputs(model->inputs(), arguments);
-  Bench bench(model, inputs);
-  for (int i = 0; i < arguments.warmup; ++i) bench.milliseconds_for_one_run();
+  ResidentExecution resident(model, inputs);
+  for (int i = 0; i < arguments.warmup; ++i) resident.run();
   std::vector<double> times(arguments.runs);
-  std::generate(times.begin(), times.end(), [&] { return bench.milliseconds_for_one_run(); });
+  std::generate(times.begin(), times.end(), [&] { return milliseconds_for_one_run(resident); });
 
   std::sort(times.begin(), times.end());
   const auto percentile = [&](int p) { return times[ceil_div(p * std::ssize(times), 100) - 1]; };
@@ -126,6 +116,13 @@ Report bench(const Arguments& arguments) {
     report.text += fmt::format("  {} {:.3f}", item.key(), item.value().get<double>());
   }
   report.text += fmt::format("\nthroughput: {:.1f} runs a second\n", 1000 / mean);
+  if (arguments.profile) {
+    constexpr int kMostCalls = 15;
+    const Profile kernels = profile(
+        resident.execution(), [&] { resident.run(); }, std::min(arguments.runs, kMostCalls));
+    report.text += "\n" + to_text(kernels) + "\n";
+    report.json["kernels"] = map(kernels, to_json);
+  }
   return report;
 }
 

@@ -59,13 +59,30 @@ def saved(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("precision", "capability"), [("fp16", 75), ("bf16", 86), ("fp16", 90), ("fp32", 120)]
+    ("precision", "capability"),
+    [("fp16", 75), ("bf16", 86), ("fp32", 87), ("fp16", 89), ("fp16", 90), ("fp32", 120)],
 )
 def test_generated_kernels_compile(saved, precision, capability):
     engine = tk.load(saved[1] / precision, target="cuda", tune="none")
     assert_kernels_compile(engine, capability)
 
 
+PERSISTENT_TILES = [
+    f"persistent {tile}{pair}"
+    for tile in [
+        "128x128x7",
+        "128x96x8",
+        "64x128x8",
+        "128x64x8",
+        "64x256x5",
+        "128x256x4 together",
+        "128x192x5 together",
+        "256x128x4 together",
+        "128x128x7 together",
+        "256x64x5 together",
+    ]
+    for pair in ["", " paired"]
+] + ["persistent 128x32x8", "persistent 256x32x6 together", "persistent 128x64x8 together"]
 HOPPER_TILES = [
     "wgmma 64x32x8",
     "wgmma 64x64x5",
@@ -80,11 +97,7 @@ HOPPER_TILES = [
     "wgmma 64x32x8 split 8",
     "wgmma 64x128x4 split 4",
     "wgmma 128x64x3 split 2",
-    "persistent 128x128",
-    "persistent 128x96",
-    "persistent 128x64",
-    "persistent 128x32",
-    "persistent 64x128",
+    *PERSISTENT_TILES,
     "mma 16x64x8 split 8",
     "mma 32x32x10 split 2",
 ]
@@ -131,6 +144,109 @@ def test_many_more_tiles_than_multiprocessors(kernel, monkeypatch):
     engine = tk.compile(model, example, target="cuda", precision="fp16", tune="none", check=False)
     assert sum(name.startswith(kernel) for name in engine.plan.kernels) == 2
     assert_close(engine(x.cuda()), run_pytorch(model, x), 5e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", PERSISTENT_TILES)
+def test_windows_through_the_copy_engine(kernel, monkeypatch):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs compute capability 9.0")
+
+    def body(net, x):
+        y = net.point(x.tanh()).relu()
+        sliced = y[:, 64:, 1:, :-2]
+        return (
+            net.same(y) + y,
+            net.skewed(y),
+            net.skipping(y),
+            net.valid(sliced),
+            net.line(y[:, :, 0]),
+        )
+
+    monkeypatch.setenv("TENSORKILN_KERNELS", kernel)
+    model = Net(
+        body,
+        point=nn.Conv2d(40, 128, 1),
+        same=nn.Conv2d(128, 128, 3, padding=1),
+        skewed=nn.Conv2d(128, 72, (2, 5), stride=(3, 2), padding=(2, 1), dilation=(3, 2)),
+        skipping=nn.Conv2d(128, 264, 1, stride=2),
+        valid=nn.Conv2d(64, 40, 4, stride=4),
+        line=nn.Conv1d(128, 24, 3, padding=2),
+    )
+    options = {"target": "cuda", "precision": "fp16", "tune": "none", "check": False}
+    shapes = {0: ((1, 9), 40, (9, 101), (12, 103))}
+    engine = tk.compile(model, torch.randn(2, 40, 30, 31), shapes=shapes, **options)
+    assert engine.plan.kernels.count(kernel) >= 5
+    for batch, height, width in [(1, 9, 12), (3, 17, 14), (9, 101, 103)]:
+        x = torch.randn(batch, 40, height, width)
+        assert_close(engine(x.cuda()), run_pytorch(model, x), 5e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", ["wgmma 4", "wgmma 8", "mma 2", "mma 4", "mma 8"])
+@pytest.mark.parametrize(
+    ("depth", "precision"), [(16, "fp16"), (64, "fp16"), (80, "bf16"), (128, "fp16")]
+)
+def test_each_form_of_attention(kernel, depth, precision, monkeypatch):
+    if "wgmma" in kernel and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs compute capability 9.0")
+
+    def model(q, k, v, bias):
+        attend = functional.scaled_dot_product_attention
+        padding = bias[:, :1, :1] > -1
+        return (
+            attend(q, k, v),
+            attend(q, k, v, padding),
+            attend(q, k, v, bias),
+            attend(q, k, v, scale=-0.1),
+        )
+
+    def draw(queries, keys):
+        sizes = [(queries, depth), (keys, depth), (keys, depth), (queries, keys)]
+        return tuple(torch.randn(2, 3, *size) for size in sizes)
+
+    monkeypatch.setenv("TENSORKILN_KERNELS", f"attention {kernel}")
+    options = {"target": "cuda", "precision": precision, "tune": "none", "check": False}
+    queries, keys = tk.Dim("queries", 2, 200), tk.Dim("keys", 8, 400)
+    shapes = {
+        0: (2, 3, queries, depth),
+        1: (2, 3, keys, depth),
+        2: (2, 3, keys, depth),
+        3: (2, 3, queries, keys),
+    }
+    engine = tk.compile(model, draw(20, 30), shapes=shapes, **options)
+    assert engine.plan.kernels.count(f"attention {kernel}") == 4
+    for sizes in [(3, 9), (64, 128), (197, 197), (130, 333)]:
+        inputs = draw(*sizes)
+        bound = 5e-3 if precision == "fp16" else 8 * 5e-3
+        assert_close(engine(*(x.cuda() for x in inputs)), model(*inputs), bound)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_long_reductions_in_two_stages(precision):
+    def model(x):
+        columns = x.flatten(0, 2)[:, :24]
+        return x.mean(), x.amax((1, 2, 3)), columns.mean(0) + 1, (x > 3).sum((0, 2, 3)), x.var()
+
+    example, x = (torch.randint(0, 33, (2, 5, 7, 1001, 40)) / 8).unbind()
+    engine = tk.compile(
+        model, example, target="cuda", precision=precision, tune="none", check=False
+    )
+    assert sum(name.endswith("parts") for name in engine.plan.kernels) >= 5
+    assert_close(engine(x.cuda()), model(x), 5e-3 if precision == "fp16" else 1e-5)
+
+
+@pytest.mark.gpu
+def test_gelu_is_as_exact_as_pytorchs():
+    x = torch.cat([torch.linspace(-12, 12, 200_001), torch.tensor([-3e38, -1e-30, 0, 3e38])])
+    engine = tk.compile(functional.gelu, torch.zeros_like(x), target="cuda", check=False)
+    exact = functional.gelu(x.double())
+    errors = [
+        (y.cpu() - exact) / x.abs().clamp(min=1e-37)
+        for y in (engine(x.cuda()), functional.gelu(x.cuda()))
+    ]
+    assert errors[0].abs().max() <= 2 * errors[1].abs().max()
 
 
 @pytest.mark.gpu

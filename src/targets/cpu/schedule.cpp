@@ -1,5 +1,7 @@
 #include "targets/cpu/schedule.h"
 
+#include <chrono>
+
 namespace tensorkiln::cpu {
 namespace {
 
@@ -34,7 +36,8 @@ std::vector<std::string> Schedule::kernel_names() const {
   return map(kernels_, [](const auto& kernel) { return kernel->name(); });
 }
 
-void Schedule::run(const std::vector<void*>& ports, std::byte* arena) {
+void Schedule::run(const std::vector<void*>& ports, std::byte* arena,
+                   std::vector<double>* seconds) {
   for (std::size_t i = 0; i < buffers_.size(); ++i) {
     const Buffer& buffer = plan_.buffers[i];
     switch (buffer.kind) {
@@ -44,7 +47,13 @@ void Schedule::run(const std::vector<void*>& ports, std::byte* arena) {
     }
   }
   const Memory memory{buffers_.data(), arena + workspace_offset_, arena + workspace_offset_};
-  for (const auto& kernel : kernels_) kernel->run(memory);
+  using Clock = std::chrono::steady_clock;
+  for (const auto& kernel : kernels_) {
+    const auto start = seconds != nullptr ? Clock::now() : Clock::time_point();
+    kernel->run(memory);
+    if (seconds != nullptr)
+      seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
+  }
 }
 
 }  // namespace tensorkiln::cpu

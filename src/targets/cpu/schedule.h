@@ -15,7 +15,8 @@ class Schedule {
   std::int64_t workspace_bytes() const { return workspace_bytes_; }
   std::vector<std::string> kernel_names() const;
 
-  void run(const std::vector<void*>& ports, std::byte* arena);
+  /// Appends each step's time to `seconds`, if that is given.
+  void run(const std::vector<void*>& ports, std::byte* arena, std::vector<double>* seconds);
 
  private:
   const Plan& plan_;

@@ -57,7 +57,9 @@ class CpuExecutor final : public Executor {
       arena_ = {};  // Freed first, so that the two never exist together.
       arena_ = allocate_bytes(schedule.arena_bytes());
     }
-    schedule.run(ports, arena_.data);
+    std::vector<double> seconds;
+    schedule.run(ports, arena_.data, timer ? &seconds : nullptr);
+    if (timer) timer(program, bindings, seconds);
   }
 
   std::shared_ptr<void> allocate(std::int64_t bytes) override {

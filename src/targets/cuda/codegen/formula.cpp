@@ -5,13 +5,41 @@ namespace {
 
 constexpr std::int64_t kWidestAccess = 16;
 
-std::string term_expression(const Term& term, const std::vector<std::string>& loaded) {
+/// A cheaper form of a term together with those before it. The compiler drops what is left unused.
+std::optional<std::string> shortcut(const Term& term, const std::vector<Term>& terms) {
+  using ops::Fn;
+  const auto applies = [](const Term& t, Fn fn) {
+    return t.kind == Term::Kind::apply && t.fn == fn;
+  };
+  const auto argument = [&](const Term& t, int index) -> const Term& {
+    return terms[t.arguments[index]];
+  };
+  const auto has_number = [&](const Term& t, Fn fn, double least, double most) {
+    return applies(t, fn) && argument(t, 1).kind == Term::Kind::number &&
+           argument(t, 1).number >= least && argument(t, 1).number <= most;
+  };
+  const Term& first = argument(term, 0);
+  if (first.dtype != DType::float32) return std::nullopt;
+  if (has_number(term, Fn::add, 1, 1) && applies(first, Fn::erf)) {
+    return fmt::format("fn::one_plus_erf(t{})", first.arguments[0]);
+  }
+  const bool quantizes = term.fn == Fn::cast && term.dtype == DType::int8 &&
+                         applies(first, Fn::round) &&
+                         has_number(argument(first, 0), Fn::min, -128, 127) &&
+                         has_number(argument(argument(first, 0), 0), Fn::max, -128, 127);
+  if (quantizes) return fmt::format("fn::round_to_byte(t{})", first.arguments[0]);
+  return std::nullopt;
+}
+
+std::string term_expression(const Term& term, const std::vector<Term>& terms,
+                            const std::vector<std::string>& loaded) {
   switch (term.kind) {
     case Term::Kind::subject: return "subject[lane]";
     case Term::Kind::load: return fmt::format("widen({}.at[lane])", loaded[term.operand]);
     case Term::Kind::number: return literal(term.number, term.dtype);
     default: break;
   }
+  if (const auto cheaper = shortcut(term, terms)) return *cheaper;
   const std::string arguments = fmt::format("t{}", fmt::join(term.arguments, ", t"));
   if (term.fn != ops::Fn::cast) return fmt::format("fn::{}({})", term.fn, arguments);
   return fmt::format("widen(convert<{}>({}))", type_name(term.dtype), arguments);
@@ -135,20 +163,21 @@ void declare_formula(KernelWriter& writer, std::string_view name, const Formula&
                       "load_columns(const Args& args, Index column)", false);
   code += write_loads(writer, tiling, cells, "Cells",
                       "load_cells(const Args& args, Index row, Index column)", true);
-  code +=
-      "  TK_INLINE static Lanes<Result, kLanes> apply(const Columns& columns, const Cells& cells,\n"
-      "                                               const Subject (&subject)[kLanes]) {\n"
-      "    Lanes<Result, kLanes> result;\n"
-      "#pragma unroll\n"
-      "    for (int lane = 0; lane < kLanes; ++lane) {\n";
   const std::vector<Term> terms =
       formula.empty() ? std::vector{Term{.dtype = subject}} : formula.terms;
+  code += fmt::format(
+      "  TK_INLINE static Lanes<Result, kLanes> apply(const Columns& columns, const Cells& cells,\n"
+      "                                               const Subject (&subject)[kLanes]) {{\n"
+      "    {} result[kLanes];\n"
+      "#pragma unroll\n"
+      "    for (int lane = 0; lane < kLanes; ++lane) {{\n",
+      type_name(compute_type(terms.back().dtype)));
   for (std::size_t i = 0; i < terms.size(); ++i) {
     code += fmt::format("      const {} t{} = {};\n", type_name(compute_type(terms[i].dtype)), i,
-                        term_expression(terms[i], loaded));
+                        term_expression(terms[i], terms, loaded));
   }
   code += fmt::format(
-      "      result.at[lane] = convert<Result>(t{});\n    }}\n    return result;\n  }}\n",
+      "      result[lane] = t{};\n    }}\n    return convert_lanes<Result>(result);\n  }}\n",
       terms.size() - 1);
 
   if (output != nullptr) {
@@ -164,7 +193,8 @@ void declare_formula(KernelWriter& writer, std::string_view name, const Formula&
 
 void declare_epilogue(KernelWriter& writer, const Tiling& tiling) {
   const Step& step = writer.problem().step;
-  const DType subject = step.op ? compute_type(step.inputs[0].dtype) : DType::float32;
+  const bool is_float = !step.op || step.precision == DType::int8;
+  const DType subject = is_float ? DType::float32 : compute_type(step.inputs[0].dtype);
   declare_formula(writer, "Epilogue", step.epilogue, tiling, subject, step.output.dtype,
                   &step.output);
 }

@@ -30,6 +30,7 @@ class GeneratedKernel final : public Kernel {
     if (blocks == 0) return;
     TK_REQUIRE(DeviceError, blocks <= INT32_MAX, "a tensor is too large for one kernel");
     PortUse use = arguments(frame);
+    frame.backwards = !frame.backwards && getenv("NOZIG") == nullptr;
 
     std::array<CUlaunchAttribute, 2> attributes{};
     unsigned count = 0;
@@ -79,12 +80,20 @@ class GeneratedKernel final : public Kernel {
       if (port >= 0) use.pointers.push_back({i, port, offset});
     }
     const std::size_t width = launch_.wide_numbers ? 8 : 4;
-    use.arguments.resize(use.arguments.size() + (launch_.numbers.size() * width + 7) / 8);
+    Ints numbers = map(launch_.numbers, [&](const auto& number) { return number(frame.bindings); });
+    numbers.push_back(frame.backwards ? 1 : 0);
+    use.arguments.resize(use.arguments.size() + (numbers.size() * width + 7) / 8);
     auto* next = reinterpret_cast<std::byte*>(use.arguments.data() + launch_.pointers.size());
-    for (const KernelWriter::Number& number : launch_.numbers) {
-      const std::int64_t value = number(frame.bindings);
-      std::memcpy(next, &value, width);  // Hosts of CUDA are little-endian.
+    for (const std::int64_t number : numbers) {
+      std::memcpy(next, &number, width);  // Hosts of CUDA are little-endian.
       next += width;
+    }
+    if (launch_.map) {
+      constexpr std::int64_t kAlignmentInWords = 16;
+      const CUtensorMap encoded = launch_.map(frame);
+      use.arguments.resize(round_up(std::ssize(use.arguments), kAlignmentInWords));
+      use.arguments.insert(use.arguments.end(), std::begin(encoded.opaque),
+                           std::end(encoded.opaque));
     }
     return use;
   }

@@ -9,6 +9,7 @@ struct Launch {
   std::string source;
   std::vector<Argument> pointers;
   std::vector<KernelWriter::Number> numbers;
+  MapEncoder map;  ///< Empty for most kernels.
   bool wide_numbers;
   Grid grid;
 };

@@ -97,13 +97,14 @@ Part KernelWriter::finish(std::string_view name, const std::string& body, const 
   std::string source = fmt::format(
       "using Index = {};\n"
       "#include \"{}\"\n\n"
-      "struct Args {{\n  void* pointer[{}];\n  Index number[{}];\n}};\n\n"
+      "struct Args {{\n  void* pointer[{}];\n  Index number[{}];\n  Index backwards;\n{}}};\n\n"
       "{}"
       "extern \"C\" __global__ void __launch_bounds__({}, {})\n"
       "tensorkiln_{}(const __grid_constant__ Args args) {{\n{}}}\n",
-      wide ? "long long" : "int", header_, pointers_.size(), numbers_.size(), declarations_,
-      grid.threads, min_blocks, name, body);
-  const Launch launch{source, std::move(pointers_), std::move(numbers_), wide, grid};
+      wide ? "long long" : "int", header_, pointers_.size(), numbers_.size(),
+      map_ ? "  TensorMap map;\n" : "", declarations_, grid.threads, min_blocks, name, body);
+  const Launch launch{source, std::move(pointers_), std::move(numbers_), std::move(map_), wide,
+                      grid};
   return {std::move(source), [launch](Resources& resources, LibraryHandles&) {
             return make_generated_kernel(launch, resources);
           }};

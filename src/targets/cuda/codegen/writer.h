@@ -11,6 +11,9 @@ struct Grid {
   int shared_bytes = 0;
 };
 
+/// Describes an operand to Hopper's copy engine.
+using MapEncoder = std::function<CUtensorMap(const Frame&)>;
+
 /// Writes one kernel's source and gathers its arguments.
 ///
 /// Sizes and strides are arguments, and only structure is written into the code. So layers share
@@ -34,6 +37,9 @@ class KernelWriter {
   std::string opaque_size(const Dim& dim);
   std::string opaque_divisor(const Dim& dim);
 
+  /// Makes `args.map` valid.
+  void set_tensor_map(MapEncoder encoder) { map_ = std::move(encoder); }
+
   /// Adds lines at namespace scope.
   void declare(const std::string& code) { declarations_ += code; }
   Part finish(std::string_view name, const std::string& body, const Grid& grid, int min_blocks = 1);
@@ -46,6 +52,7 @@ class KernelWriter {
   std::string declarations_;
   std::vector<Argument> pointers_;
   std::vector<Number> numbers_;
+  MapEncoder map_;
 };
 
 /// Whether 32-bit indices are too narrow for the step at some shape.

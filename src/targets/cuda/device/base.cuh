@@ -12,6 +12,15 @@ struct BFloat {
   unsigned short bits;
 };
 
+/// Two int8 elements.
+struct BytePair {
+  unsigned short bits;
+};
+/// A CUtensorMap.
+struct alignas(128) TensorMap {
+  unsigned long long opaque[16];
+};
+
 template <class T>
 TK_INLINE T widen(T value) {
   return value;
@@ -30,6 +39,10 @@ constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kIsFloat = kSame<T, float> || kSame<T, double>;
 
+/// The bits of 1.5 * 2^23, near which floats are the integers. Adding it converts small numbers at
+/// several times the rate of the conversion instructions.
+constexpr int kUnitsBits = 0x4b400000;
+
 template <class To, class From>
 TK_INLINE To convert(From value) {
   if constexpr (kSame<To, Half>) {
@@ -40,6 +53,8 @@ TK_INLINE To convert(From value) {
     const unsigned word = __float_as_uint(static_cast<float>(value));
     const unsigned rounded = (word + 0x7fff + ((word >> 16) & 1)) >> 16;
     return {static_cast<unsigned short>(value != value ? 0x7fc0 : rounded)};
+  } else if constexpr (kSame<To, float> && sizeof(From) == 1 && !kSame<From, bool>) {
+    return __int_as_float(kUnitsBits + value) - __int_as_float(kUnitsBits);
   } else if constexpr (kIsFloat<From> && !kIsFloat<To> && !kSame<To, bool> && sizeof(To) < 8) {
     return static_cast<To>(static_cast<long long>(value));  // Wraps, as on the host.
   } else {
@@ -52,6 +67,43 @@ template <class T, int kCount>
 struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Lanes {
   T at[kCount];
 };
+
+/// Two floats as halves in one word.
+template <class T>
+TK_INLINE unsigned pack_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  unsigned pair;
+  if constexpr (kSame<T, Half>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+#else
+  return convert<T>(low).bits | unsigned{convert<T>(high).bits} << 16;
+#endif
+}
+
+/// Fills whole words where it can, which the compiler does not think of.
+template <class To, int kCount, class From>
+TK_INLINE Lanes<To, kCount> convert_lanes(const From (&values)[kCount]) {
+  Lanes<To, kCount> result;
+  unsigned* words = reinterpret_cast<unsigned*>(&result);
+  if constexpr ((kSame<To, Half> || kSame<To, BFloat>)&&kCount % 2 == 0) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) words[i / 2] = pack_pair<To>(values[i], values[i + 1]);
+  } else if constexpr (kSame<To, signed char> && kSame<To, From> && kCount % 4 == 0) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += 4) {
+      words[i / 4] = __byte_perm(__byte_perm(values[i], values[i + 1], 0x40),
+                                 __byte_perm(values[i + 2], values[i + 3], 0x40), 0x5410);
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) result.at[i] = convert<To>(values[i]);
+  }
+  return result;
+}
 
 /// Copies in the widest words that the alignment allows.
 template <class T>
@@ -122,6 +174,11 @@ struct Divisor {
     return remainder;
   }
 };
+
+/// Which share of the work this block takes.
+TK_INLINE Index block_number(const auto& args) {
+  return args.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+}
 
 /// From compute capability 9.0 a kernel starts while its predecessor still runs. Until it has
 /// called this it may read constants, and must touch no other memory.

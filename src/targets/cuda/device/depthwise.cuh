@@ -23,7 +23,7 @@ template <class Epilogue, int kHeight, int kWidth, int kStep, int kTileHeight, i
           class Args, class T>
 TK_INLINE void depthwise(const Args& args, const DepthwiseProblem<T>& p) {
   constexpr int kLanes = Epilogue::kLanes;
-  Index image = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+  Index image = block_number(args) * blockDim.x + threadIdx.x;
   if (image >= p.threads) return;
   const Index channel = p.channel_runs.take(image) * kLanes;
   const Index tile_x = p.x.tiles.take(image) * kTileWidth;
@@ -69,7 +69,8 @@ TK_INLINE void depthwise(const Args& args, const DepthwiseProblem<T>& p) {
       if (y < 0 || y >= kHeight || x < 0 || x >= kWidth) continue;
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        sums[result][lane] += widen(pixel.at[lane]) * weights[y * kWidth + x].at[lane];
+        sums[result][lane] +=
+            convert<float>(widen(pixel.at[lane])) * weights[y * kWidth + x].at[lane];
       }
     }
   }

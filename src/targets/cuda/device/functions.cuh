@@ -74,6 +74,24 @@ TK_INLINE T shift_right(T x, T y) {
   return wrapping(y) < 8 * sizeof(T) ? T(x >> y) : T(x >> (8 * sizeof(T) - 1) >> 1);
 }
 
+/// `round`, then a cast, for a number that int8 holds.
+TK_INLINE signed char round_to_byte(float x) {
+  return static_cast<signed char>(__float_as_int(__fadd_rn(x, __int_as_float(kUnitsBits))));
+}
+
+/// As exact as adding 1 to the library's `erf`, in half the instructions: the sum does not keep the
+/// digits that `erf` works for near 0. The polynomial is a minimax fit to log2(erfc(t)) / t.
+TK_INLINE float one_plus_erf(float x) {
+  constexpr float kFit[] = {-4.53584071e-05F, 0.00044550607F, -0.00148943672F, -0.000774637563F,
+                            0.0282536875F,    -0.148481622F,  -0.918416381F,   -1.62790859F};
+  const float t = fabsf(x);
+  float tail = kFit[0];
+#pragma unroll
+  for (int i = 1; i < 8; ++i) tail = fmaf(tail, t, kFit[i]);
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(tail) : "f"(tail * t));
+  return x < 0 ? tail : 2 - tail;
+}
+
 #if __CUDA_ARCH__ >= 800
 TK_INLINE float min(float x, float y) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));

@@ -5,7 +5,7 @@
 
 #include "functions.cuh"
 #include "shared_memory.cuh"
-#include "tensor_core.cuh"
+#include "warpgroup.cuh"
 
 template <class T>
 struct GemmProblem {

@@ -54,7 +54,7 @@ struct OutputTile {
       for (int i = 0; i < 2 * Product::kBlockRows; ++i) {
 #pragma unroll
         for (int j = 0; j < Product::kBlockColumns; ++j) {
-          const float* pair = &product.sum[i / 2][j][i % 2 * 2];
+          const auto* pair = &product.sum[i / 2][j][i % 2 * 2];
           put(Product::first_row() + i * 8 + lane / 4,
               Product::first_column() + j * 8 + lane % 4 * 2, pair[0], pair[1]);
         }
@@ -108,7 +108,7 @@ TK_INLINE void implicit_gemm(const auto& args, const GemmProblem<T>& p) {
   const unsigned stages = __cvta_generic_to_shared(shared);
   if (p.split_shift > 0) cluster_announce();
 
-  Index row_tile = blockIdx.x;
+  Index row_tile = block_number(args);
   const int tile_column = p.column_tiles.take(row_tile) * kColumns;
   const int all_tiles = (p.depth + kTileDepth - 1) / kTileDepth;
   const int first = all_tiles * blockIdx.z >> p.split_shift;

@@ -8,7 +8,7 @@
 /// `compute(row, column, subject)` fills in the elements that the epilogue is applied to.
 template <class Epilogue, class Args, class Compute>
 TK_INLINE void map(const Args& args, Index threads, Divisor per_row, Compute compute) {
-  Index row = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+  Index row = block_number(args) * blockDim.x + threadIdx.x;
   if (row >= threads) return;
   const Index column = per_row.take(row) * Epilogue::kLanes;
   const auto columns = Epilogue::load_columns(args, column);

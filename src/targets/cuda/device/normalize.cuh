@@ -30,7 +30,7 @@ template <Normalization kKind, class Epilogue, int kRowThreads, int kRuns, class
 TK_INLINE void normalize(const Args& args, Index rows, Index width, float epsilon, Read read) {
   constexpr int kLanes = Epilogue::kLanes;
   constexpr bool kStandard = kKind == Normalization::standard;
-  const Index row = (Index(blockIdx.x) * blockDim.x + threadIdx.x) / kRowThreads;
+  const Index row = (block_number(args) * blockDim.x + threadIdx.x) / kRowThreads;
   if (row >= rows) return;
   const auto each_run = [&](auto visit) {
 #pragma unroll

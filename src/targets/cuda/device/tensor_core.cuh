@@ -9,6 +9,16 @@
 constexpr int kTileDepth = 64;
 constexpr int kRowBytes = 128;
 
+/// The type in which products of `T` are summed.
+template <class T>
+struct Summing {
+  using Sum = float;
+};
+template <>
+struct Summing<BytePair> {
+  using Sum = int;
+};
+
 TK_INLINE unsigned chunk_offset(int row, int chunk) {
   return row * kRowBytes + ((chunk ^ (row & 7)) << 4);
 }
@@ -55,6 +65,24 @@ TK_INLINE void mma(float (&d)[4], const unsigned (&a)[4], unsigned b0, unsigned 
 #endif
 }
 
+/// The same bytes as 16 x 32 and 32 x 8 integers.
+template <class T>
+TK_INLINE void mma(int (&d)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(d[i % 2 * 2]), "+r"(d[i % 2 * 2 + 1])
+        : "r"(a[i]), "r"(i < 2 ? b0 : b1));
+  }
+#endif
+}
+
 /// Both kinds of product leave a warp's sums as `sum[i][j]`, for the 16 x 8 block `(i, j)`:
 /// lane `l` has rows `l / 4` and `l / 4 + 8`, and in each, two columns from `l % 4 * 2`.
 ///
@@ -65,7 +93,7 @@ struct WarpProduct {
   static constexpr int kBlockRows = kRows / kWarpRows / 16;
   static constexpr int kBlockColumns = kColumns / kWarpColumns / 8;
 
-  float sum[kBlockRows][kBlockColumns][4] = {};
+  typename Summing<T>::Sum sum[kBlockRows][kBlockColumns][4] = {};
 
   TK_INLINE static int first_row() { return threadIdx.x / 32 / kWarpColumns * kBlockRows * 16; }
   TK_INLINE static int first_column() {
@@ -99,103 +127,3 @@ struct WarpProduct {
     }
   }
 };
-
-#if __CUDA_ARCH__ == 900
-/// Makes what threads wrote to shared memory visible to wgmma and the copy engine.
-TK_INLINE void fence_for_async_proxy() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-}
-
-/// wgmma, for Hopper: a group of four warps takes `kBlockRows` times 64 rows, each warp 16 of every
-/// 64. A product runs on until `wait`.
-template <class T, int kBlockRows, int kColumns>
-struct WarpgroupSums {
-  float sum[kBlockRows][kColumns / 8][4] = {};
-
-  template <int kPending>
-  TK_INLINE void wait() {
-    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-    if constexpr (kPending == 0) pin_sums();
-  }
-
-  TK_INLINE void multiply(unsigned left, unsigned right) {
-    constexpr int kWidth = kColumns < 128 ? kColumns : 128;
-    const unsigned long long a = describe(left);
-    const unsigned long long b = describe(right);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-    for (int chunk = 0; chunk < 8; chunk += 2) {
-#pragma unroll
-      for (int column = 0; column < kColumns; column += kWidth) {
-#pragma unroll
-        for (int i = 0; i < kBlockRows; ++i) {
-          wgmma<kWidth>(&sum[i][column / 8], a + chunk + i * 64 * kRowBytes / 16,
-                        b + chunk + column * kRowBytes / 16);
-        }
-      }
-    }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  }
-
- private:
-  /// Keeps the compiler from reading the sums before the wait.
-  TK_INLINE void pin_sums() {
-#pragma unroll
-    for (int i = 0; i < kBlockRows * kColumns / 8; ++i) {
-      float(&block)[4] = sum[i % kBlockRows][i / kBlockRows];
-      asm volatile("" : "+f"(block[0]), "+f"(block[1]), "+f"(block[2]), "+f"(block[3])::"memory");
-    }
-  }
-
-  /// The address, 1024 bytes between groups of eight rows, and the swizzle; in units of 16 bytes.
-  TK_INLINE static unsigned long long describe(unsigned address) {
-    return (address & 0x3ffff) >> 4 | 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
-  }
-
-  template <int kWidth>
-  TK_INLINE static void wgmma(float (*d)[4], unsigned long long a, unsigned long long b) {
-    // clang-format off
-#define TK_SUMS_8(j) "+f"(d[j][0]), "+f"(d[j][1]), "+f"(d[j][2]), "+f"(d[j][3])
-#define TK_SUMS_32(j) TK_SUMS_8(j), TK_SUMS_8(j + 1), TK_SUMS_8(j + 2), TK_SUMS_8(j + 3)
-#define TK_SUMS_64(j) TK_SUMS_32(j), TK_SUMS_32(j + 4)
-#define TK_SUMS_96(j) TK_SUMS_64(j), TK_SUMS_32(j + 8)
-#define TK_SUMS_128(j) TK_SUMS_64(j), TK_SUMS_64(j + 8)
-#define TK_NAMES_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
-#define TK_NAMES_64 TK_NAMES_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define TK_NAMES_96 TK_NAMES_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
-#define TK_NAMES_128 TK_NAMES_96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define TK_WGMMA(width, type, tiles)                                                  \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type  \
-                 " {" TK_NAMES_##width "}, " tiles ", 1, 1, 1, 0, 0;"                 \
-                 : TK_SUMS_##width(0) : "l"(a), "l"(b))
-#define TK_CASE(width, tiles)                                                         \
-    if constexpr (kWidth == width && kSame<T, Half>) TK_WGMMA(width, "f16", tiles);   \
-    if constexpr (kWidth == width && kSame<T, BFloat>) TK_WGMMA(width, "bf16", tiles)
-    TK_CASE(32, "%16, %17");
-    TK_CASE(64, "%32, %33");
-    TK_CASE(96, "%48, %49");
-    TK_CASE(128, "%64, %65");
-    // clang-format on
-  }
-};
-
-/// A tile shared by the block's warpgroups, 64 rows each.
-template <class T, int kRows, int kColumns>
-struct WarpgroupProduct : WarpgroupSums<T, 1, kColumns> {
-  static constexpr int kThreads = 2 * kRows;
-  static constexpr int kBlockRows = 1;
-  static constexpr int kBlockColumns = kColumns / 8;
-
-  TK_INLINE static int first_row() { return threadIdx.x / 32 * 16; }
-  TK_INLINE static int first_column() { return 0; }
-
-  TK_INLINE static void publish_tiles() {
-    fence_for_async_proxy();
-    __syncthreads();
-  }
-
-  TK_INLINE void multiply(unsigned left, unsigned right) {
-    WarpgroupSums<T, 1, kColumns>::multiply(left + threadIdx.x / 128 * 64 * kRowBytes, right);
-  }
-};
-#endif

@@ -97,7 +97,7 @@ struct Pool {
       const auto lanes = input.template read<kLanes>(pixel, channel);
 #pragma unroll
       for (int i = 0; i < kLanes; ++i) {
-        const T value = inside ? widen(lanes.at[i]) : neutral;
+        const T value = inside ? convert<T>(widen(lanes.at[i])) : neutral;
         total[i] = kKind == Pooling::max ? fn::max(total[i], value) : total[i] + value;
       }
     };

@@ -74,11 +74,12 @@ Candidates depthwise_candidates(const Problem& problem) {
   const ops::Conv& conv = *step.as<ops::Conv>();
   const ops::Window& window = conv.window;
   const Operand& input = step.inputs[0];
-  const bool applies = window.rank() == 2 && input.shape[1] == conv.groups &&
-                       step.output.shape[1] == conv.groups && all_equal(window.dilation, 1) &&
-                       window.stride[0] == window.stride[1] && step.prologue.empty() &&
-                       compute_type(step.precision) == DType::float32 &&
-                       problem.plan.is_constant(step.inputs[1]) && !needs_wide_indices(step);
+  const bool applies =
+      window.rank() == 2 && input.shape[1] == conv.groups && step.output.shape[1] == conv.groups &&
+      all_equal(window.dilation, 1) && window.stride[0] == window.stride[1] &&
+      step.prologue.empty() &&
+      (compute_type(step.precision) == DType::float32 || step.precision == DType::int8) &&
+      problem.plan.is_constant(step.inputs[1]) && !needs_wide_indices(step);
   if (!applies) return {};
 
   Candidates candidates;
@@ -86,6 +87,7 @@ Candidates depthwise_candidates(const Problem& problem) {
     Tiling reading = tiling_by_axis(input.shape, 1);
     Tiling writing = tiling_by_axis(step.output.shape, 1);
     reading.lanes = writing.lanes = tile.lanes;
+    if (tile.lanes * bytes_of(input.dtype) < 4) continue;
     if (reading.access(input) != "Access::packed" || !fits_in_registers(tile, window, input.dtype))
       continue;
     candidates.push_back({fmt::format("depthwise {}x{}x{}", tile.height, tile.width, tile.lanes),

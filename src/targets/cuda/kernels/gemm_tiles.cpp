@@ -6,6 +6,7 @@ namespace tensorkiln::cuda {
 namespace {
 
 constexpr int kRowBytes = 2 * kTileDepth;
+constexpr int kBarrierBytes = 256;
 
 // Small tiles have many stages: their blocks wait for memory, not for arithmetic.
 const std::vector<GemmTile> kSmallTiles{{16, 64, 8, 1, 4}, {32, 32, 10, 2, 2}, {32, 64, 7, 2, 2}};
@@ -51,24 +52,49 @@ int GemmTile::stage_bytes(std::int64_t depth) const {
 int GemmTile::sums_offset(std::int64_t depth) const { return split > 1 ? stage_bytes(depth) : 0; }
 
 int GemmTile::shared_bytes(std::int64_t depth) const {
-  constexpr int kBarrierBytes = 256;
   if (persistent) return stages * (rows + columns) * kRowBytes + kBarrierBytes;
   return std::max(stage_bytes(depth), sums_offset(depth) + rows * (columns + 8) * 4);
 }
 
 std::string GemmTile::name() const {
-  return fmt::format("{} {}x{}x{}{}",
+  return fmt::format("{} {}x{}x{}{}{}{}{}",
                      persistent     ? "persistent"
                      : uses_wgmma() ? "wgmma"
                                     : "mma",
-                     rows, columns, stages, split > 1 ? fmt::format(" split {}", split) : "");
+                     rows, columns, stages, split > 1 ? fmt::format(" split {}", split) : "",
+                     together ? " together" : "", cluster > 1 ? " paired" : "",
+                     copied ? " copied" : "");
 }
 
 std::vector<GemmTile> persistent_tiles(const Machine& machine) {
   if (machine.capability != 90) return {};
-  std::vector<GemmTile> tiles{
-      {128, 128, 6}, {128, 96, 7}, {64, 128, 8}, {128, 64, 7}, {128, 32, 8}};
-  for (GemmTile& tile : tiles) tile.persistent = true;
+  std::vector<GemmTile> tiles;
+  const auto add = [&](int rows, int columns, bool together, int cluster) {
+    constexpr int kMostStages = 8;
+    const int stages = std::min(
+        kMostStages, (machine.shared_bytes - kBarrierBytes) / ((rows + columns) * kRowBytes));
+    tiles.push_back({.rows = rows,
+                     .columns = columns,
+                     .stages = stages,
+                     .persistent = true,
+                     .together = together,
+                     .cluster = cluster});
+  };
+  for (const int cluster : {1, 2}) {
+    for (const auto& [rows, columns] :
+         {std::pair(128, 128), {128, 96}, {64, 128}, {128, 64}, {64, 256}})
+      add(rows, columns, false, cluster);
+    for (const auto& [rows, columns] :
+         {std::pair(128, 256), {128, 192}, {256, 128}, {128, 128}, {256, 64}})
+      add(rows, columns, true, cluster);
+  }
+  add(128, 32, false, 1);
+  add(256, 32, true, 1);
+  add(128, 64, true, 1);
+  add(128, 128, false, 1);
+  tiles.back().copied = true;
+  add(128, 64, false, 1);
+  tiles.back().copied = true;
   return tiles;
 }
 

@@ -17,6 +17,9 @@ struct GemmTile {
   int pending = 0;
   int split = 1;
   bool persistent = false;
+  bool together = false;  ///< Whether a persistent block's consumers share each tile.
+  int cluster = 1;        ///< Persistent blocks that share their weights.
+  bool copied = false;
 
   bool uses_wgmma() const { return warp_rows == 0; }
   int threads() const {

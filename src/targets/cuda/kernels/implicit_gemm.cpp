@@ -1,68 +1,22 @@
 #include <bit>
 #include <cstring>
 
-#include "ops/conv.h"
 #include "targets/cuda/codegen/formula.h"
+#include "targets/cuda/kernels/gemm_geometry.h"
 #include "targets/cuda/kernels/gemm_tiles.h"
 
 namespace tensorkiln::cuda {
 namespace {
 
-constexpr int kChunk = 8;  // Elements in the 16 bytes that a thread copies.
+constexpr int kChunk = Geometry::kChunk;
 
-/// A step as a two-dimensional convolution. A matmul is one over a single row of pixels.
-struct Geometry {
-  ops::Window window;
-  Shape input;    ///< Batch, height, width.
-  Shape strides;  ///< Of those.
-  Shape result;
-  std::int64_t channels = 0;
-  std::int64_t columns = 0;
-  int channel_axis = 0;
-  AxisOrder weight_order;  ///< Columns first, then the depth.
-
-  std::int64_t depth() const { return channels * product(window.size); }
-};
-
-std::optional<Geometry> find_geometry(const Step& step) {
-  const Operand& x = step.inputs[0];
-  const Operand& weights = step.inputs[1];
-  const auto* conv = step.as<ops::Conv>();
-  Geometry geometry;
-  geometry.channel_axis = conv != nullptr ? 1 : x.rank() - 1;
-  geometry.channels = x.shape[geometry.channel_axis].value();
-  geometry.columns = step.output.shape[geometry.channel_axis].value();
-  geometry.weight_order = conv != nullptr ? channels_last(weights.rank()) : AxisOrder{1, 0};
-  if (conv == nullptr && weights.rank() != 2) return std::nullopt;
-
-  const auto product = as_matrix_product(step);
-  if (const auto matrix = product ? product->matrix(x) : std::nullopt) {
-    geometry.window = ops::Window{}.with_rank(2);
-    geometry.input = geometry.result = {product->rows, 1, 1};
-    geometry.strides = {matrix->row_stride, 0, 0};
-  } else if (conv != nullptr && conv->groups == 1 && conv->window.rank() <= 2) {
-    const auto pixels = [](Shape values, const Dim& missing) {
-      values.erase(values.begin() + 1);
-      if (values.size() == 2) values.insert(values.begin() + 1, missing);
-      return values;
-    };
-    geometry.window = conv->window.with_rank(2);
-    geometry.input = pixels(x.shape, 1);
-    geometry.result = pixels(step.output.shape, 1);
-    geometry.strides = pixels(broadcast_strides(x.shape, x.strides, x.shape), 0);
-  } else {
-    return std::nullopt;
-  }
-  const bool aligned =
-      geometry.channels > 0 && geometry.channels % kChunk == 0 &&
-      x.strides[geometry.channel_axis] == 1 && x.offset.divisible_by(kChunk) &&
-      all_of(geometry.strides, [](const Dim& s) { return s.divisible_by(kChunk); });
-  return aligned ? std::optional(geometry) : std::nullopt;
+std::string_view unit_name(DType dtype) {
+  return dtype == DType::int8 ? "BytePair" : type_name(dtype);
 }
 
-/// The weights' columns with padding, so that every tile can be read whole. Most tiles share it.
+/// The weights' columns with padding, so that every tile can be read whole.
 std::int64_t padded_columns(const Geometry& geometry, const GemmTile& tile) {
-  return round_up(geometry.columns, std::lcm(tile.columns, 256));
+  return round_up(geometry.columns, tile.columns);
 }
 
 /// Lays the weights out as the tiles of tensor_core.cuh, with zeros beyond the edges.
@@ -71,7 +25,7 @@ Tensor pack_weights(const Tensor& weights, const Geometry& geometry, DType dtype
   const Tensor matrix = weights.dense(dtype, geometry.weight_order);
   const std::int64_t depth = geometry.depth();
   const std::int64_t columns = padded_columns(geometry, tile);
-  Tensor packed = Tensor::empty(dtype, {ceil_div(depth, kTileDepth), columns, kTileDepth});
+  Tensor packed = Tensor::empty(DType::uint16, {ceil_div(depth, kTileDepth), columns, kTileDepth});
   std::memset(packed.data, 0, packed.span_bytes());
   for (std::int64_t column = 0; column < geometry.columns; ++column) {
     // For persistent_gemm.cuh, the 4 x 4 pairs in each 32 columns are transposed.
@@ -81,8 +35,9 @@ Tensor pack_weights(const Tensor& weights, const Geometry& geometry, DType dtype
     for (std::int64_t k = 0; k < depth; k += kChunk) {
       const std::int64_t chunk = (k % kTileDepth / kChunk) ^ (place % 8);
       const std::int64_t to = (k / kTileDepth * columns + place) * kTileDepth + chunk * kChunk;
-      std::copy_n(matrix.as<std::uint16_t>() + column * depth + k, kChunk,
-                  packed.as<std::uint16_t>() + to);
+      std::memcpy(packed.as<std::uint16_t>() + to,
+                  matrix.data + (column * depth + k) * Geometry::kUnitBytes,
+                  std::size_t{kChunk} * Geometry::kUnitBytes);
     }
   }
   return packed;
@@ -98,29 +53,31 @@ std::string write_problem(KernelWriter& writer, const Geometry& geometry, const 
       [=](const Tensor& data) { return pack_weights(data, geometry, dtype, tile); }};
   const auto number = [&](const Dim& value) { return writer.opaque_size(value); };
   const auto axis = [&](int i) {
-    if (geometry.result[1] * geometry.result[2] == 1 && window.is_point()) return std::string("{}");
+    if (geometry.is_matrix()) return std::string("{}");
     const std::array fields{number(geometry.input[i + 1]), number(geometry.strides[i + 1]),
                             number(window.stride[i]), number(window.dilation[i]),
                             number(window.pad_before[i])};
     return fmt::format("{{{}}}", fmt::join(fields, ", "));
   };
-  const std::array fields{writer.pointer(step.inputs[0]),
-                          "reinterpret_cast<const char*>(" + writer.pointer(weights, dtype) + ")",
-                          number(product(geometry.result)),
-                          number(geometry.columns),
-                          number(geometry.depth()),
-                          number(padded_columns(geometry, tile) * kTileDepth * bytes_of(dtype)),
-                          writer.opaque_divisor(ceil_div(geometry.columns, tile.columns)),
-                          number(std::countr_zero(static_cast<unsigned>(tile.split))),
-                          number(tile.sums_offset(geometry.depth())),
-                          writer.divisor(geometry.result[1]),
-                          writer.divisor(geometry.result[2]),
-                          writer.divisor(geometry.channels),
-                          writer.divisor(window.size[1]),
-                          number(geometry.strides[0]),
-                          axis(0),
-                          axis(1)};
-  return fmt::format("  const GemmProblem<{}> problem{{\n      {}}};\n", type_name(dtype),
+  const std::array fields{
+      fmt::format("reinterpret_cast<const {}*>({})", unit_name(dtype),
+                  writer.pointer(step.inputs[0])),
+      "reinterpret_cast<const char*>(" + writer.pointer(weights, dtype) + ")",
+      number(geometry.rows()),
+      number(geometry.columns),
+      number(geometry.depth()),
+      number(padded_columns(geometry, tile) * kTileDepth * Geometry::kUnitBytes),
+      writer.opaque_divisor(ceil_div(geometry.columns, tile.columns)),
+      number(std::countr_zero(static_cast<unsigned>(tile.split))),
+      number(tile.sums_offset(geometry.depth())),
+      writer.divisor(geometry.result[1]),
+      writer.divisor(geometry.result[2]),
+      writer.divisor(geometry.channels),
+      writer.divisor(window.size[1]),
+      number(geometry.strides[0]),
+      axis(0),
+      axis(1)};
+  return fmt::format("  const GemmProblem<{}> problem{{\n      {}}};\n", unit_name(dtype),
                      fmt::join(fields, ",\n      "));
 }
 
@@ -138,18 +95,24 @@ Part write_kernel(const Problem& problem, const Geometry& geometry, const GemmTi
   }
   declare_epilogue(writer, tiling_of(step.output));
   std::string body = write_problem(writer, geometry, tile);
-  const Dim blocks =
-      ceil_div(product(geometry.result), Dim(tile.rows)) * ceil_div(geometry.columns, tile.columns);
+  const Dim blocks = ceil_div(geometry.rows(), Dim(std::int64_t{tile.rows} * tile.cluster)) *
+                     ceil_div(geometry.columns, tile.columns);
   if (tile.persistent) {
-    body += fmt::format("  persistent_gemm<{}, {}, {}, {}, Epilogue>(args, problem);\n", tile.rows,
-                        tile.columns, tile.stages, !geometry.window.is_point());
+    const auto map = tile.copied ? std::nullopt : find_input_map(problem, geometry, tile.rows);
+    if (map) writer.set_tensor_map(*map);
+    body += fmt::format(
+        "  using Fetch = {}<{}, {}, {}>;\n"
+        "  persistent_gemm<{}, {}, {}, {}, {}, Fetch, Epilogue>(args, problem);\n",
+        map ? "EngineFetch" : "ThreadFetch", unit_name(step.precision), tile.rows,
+        map ? !geometry.is_matrix() : !geometry.window.is_point(), tile.rows, tile.columns,
+        tile.stages, tile.together, tile.cluster);
     return writer.finish(fmt::format("persistent_gemm_{}x{}", tile.rows, tile.columns), body,
-                         {min(blocks, problem.machine.multiprocessors), tile.threads(), 1,
-                          tile.shared_bytes(geometry.depth())});
+                         {min(blocks, problem.machine.multiprocessors / tile.cluster),
+                          tile.threads(), tile.cluster, tile.shared_bytes(geometry.depth())});
   }
 
   const std::string shape =
-      fmt::format("{}, {}, {}", type_name(step.precision), tile.rows, tile.columns);
+      fmt::format("{}, {}, {}", unit_name(step.precision), tile.rows, tile.columns);
   const std::string multiplier = tile.uses_wgmma() ? fmt::format("WarpgroupProduct<{}>", shape)
                                                    : fmt::format("WarpProduct<{}, {}, {}>", shape,
                                                                  tile.warp_rows, tile.warp_columns);
@@ -169,23 +132,25 @@ Part write_kernel(const Problem& problem, const Geometry& geometry, const GemmTi
 Candidates implicit_gemm_candidates(const Problem& problem) {
   constexpr std::size_t kLikelyTiles = 14;
   const Step& step = problem.step;
-  const bool has_type = step.precision == DType::float16 ||
+  const bool has_type = step.precision == DType::float16 || step.precision == DType::int8 ||
                         (step.precision == DType::bfloat16 && problem.machine.capability >= 80);
   if (!has_type || !problem.plan.is_constant(step.inputs[1]) || needs_wide_indices(step)) return {};
   const std::optional<Geometry> geometry = find_geometry(step);
   if (!geometry) return {};
 
-  const std::vector<GemmTile> tiles = rank_tiles(
-      {product(geometry->result).opt(), geometry->columns, geometry->depth()}, problem.machine);
+  const std::vector<GemmTile> tiles =
+      rank_tiles({geometry->rows().opt(), geometry->columns, geometry->depth()}, problem.machine);
   Candidates candidates;
   for (const GemmTile& tile : tiles) {
     const Promise promise = candidates.size() < kLikelyTiles ? Promise::likely : Promise::unlikely;
     candidates.push_back({tile.name(), {write_kernel(problem, *geometry, tile)}, 0, promise});
   }
   if (!step.prologue.empty()) return candidates;
+  const bool has_map = find_input_map(problem, *geometry, 1).has_value();
   for (const GemmTile& tile : persistent_tiles(problem.machine)) {
-    const std::int64_t count = ceil_div(product(geometry->result).opt(), tile.rows) *
-                               ceil_div(geometry->columns, tile.columns);
+    if (!has_map && (tile.rows > 128 || tile.copied || tile.cluster > 1)) continue;
+    const std::int64_t count =
+        ceil_div(geometry->rows().opt(), tile.rows) * ceil_div(geometry->columns, tile.columns);
     const bool fills = 2 * count > problem.machine.multiprocessors &&
                        tile.columns < 2 * geometry->columns + 32 &&
                        (tile.columns > 32 || geometry->columns <= 32);

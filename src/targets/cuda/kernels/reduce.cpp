@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "plan/memory.h"
 #include "targets/cuda/codegen/formula.h"
 
 namespace tensorkiln::cuda {
@@ -34,7 +35,34 @@ Ints reduced_axes(const Step& step) {
   return axes;
 }
 
-Part write_kernel(const Problem& problem, const Tiling& tiling, int threads, int workers) {
+struct Split {
+  int threads;
+  int workers;    ///< Threads of one block that share an output.
+  int parts = 1;  ///< Blocks that share an output.
+};
+
+/// Room in the workspace for each part's totals, as a further first axis of the output.
+Operand part_totals(const Step& step, int parts) {
+  const Operand& output = step.output;
+  Operand totals{compute_type(step.inputs[0].dtype), output.shape,
+                 dense_strides(output.shape, output.order())};
+  totals.shape.insert(totals.shape.begin(), parts);
+  totals.strides.insert(totals.strides.begin(), product(output.shape));
+  return totals;
+}
+
+void declare_part_writer(KernelWriter& writer, const Tiling& tiling, int parts) {
+  const Operand totals = part_totals(writer.problem().step, parts);
+  const auto shifted = [](const Ints& axes) {
+    return map(axes, [](std::int64_t axis) { return axis + 1; });
+  };
+  Tiling writing{totals.shape, shifted(tiling.row_axes), shifted(tiling.column_axes), tiling.lanes};
+  writing.row_axes.insert(writing.row_axes.begin(), 0);
+  declare_formula(writer, "Epilogue", {}, writing, totals.dtype, totals.dtype, &totals);
+}
+
+Part write_kernel(const Problem& problem, const Tiling& tiling, const Split& split) {
+  const auto [threads, workers, parts] = split;
   const Step& step = problem.step;
   const ops::Reduce& reduce = *step.as<ops::Reduce>();
   const Operand& input = step.inputs[0];
@@ -46,7 +74,11 @@ Part write_kernel(const Problem& problem, const Tiling& tiling, int threads, int
   const Dim outputs = tiling.rows() * per_row;
 
   KernelWriter writer(problem, "reduce.cuh");
-  declare_epilogue(writer, tiling);
+  if (parts > 1) {
+    declare_part_writer(writer, tiling, parts);
+  } else {
+    declare_epilogue(writer, tiling);
+  }
   Tiling reading = tiling;
   reading.row_axes.insert(reading.row_axes.end(), reduced.begin(), reduced.end());
   std::string body = "  const auto read = [&](Index row, Index column, Index term) {\n";
@@ -60,9 +92,10 @@ Part write_kernel(const Problem& problem, const Tiling& tiling, int threads, int
       reading.access(input), writer.pointer(input), stride, stride);
   const std::string count = writer.opaque_size(terms);
   const std::array arguments{
-      writer.opaque_size(outputs),
+      writer.opaque_size(tiling.rows()),
       writer.divisor(per_row),
       count,
+      writer.divisor(parts),
       neutral_element(reduce.kind, input.dtype),
       std::string("read"),
       fmt::format("[](auto x, auto y) {{ return fn::{}(x, y); }}", combining_function(reduce.kind)),
@@ -70,11 +103,11 @@ Part write_kernel(const Problem& problem, const Tiling& tiling, int threads, int
                   reduce.kind == Reduction::mean ? " / " + count : "")};
   body += fmt::format("  reduce<Epilogue, {}, {}, {}>(\n      args, {});\n", threads / workers,
                       workers, workers_adjacent, fmt::join(arguments, ",\n      "));
-  return writer.finish("reduce", body, {ceil_div(outputs, Dim(threads / workers)), threads});
+  return writer.finish("reduce", body,
+                       {ceil_div(outputs, Dim(threads / workers)) * parts, threads});
 }
 
-Candidates reduce_candidates(const Problem& problem) {
-  const Step& step = problem.step;
+Tiling choose_tiling(const Step& step) {
   const Operand& input = step.inputs[0];
   std::vector<Operand> operands = step.epilogue.operands;
   operands.push_back(input);
@@ -82,9 +115,33 @@ Candidates reduce_candidates(const Problem& problem) {
   if (tiling.column_stride(input) == 1)
     tiling.lanes = std::min<int>(8, 16 / static_cast<int>(size_of(input.dtype)));
   while (!tiling.columns().divisible_by(tiling.lanes)) tiling.lanes /= 2;
+  return tiling;
+}
 
+/// For few outputs of many terms: blocks reduce a share each, and a second kernel their totals.
+Candidate in_two_stages(const Problem& problem, const Tiling& tiling, const Split& split) {
+  const Step& step = problem.step;
+  ops::Reduce reduce = *step.as<ops::Reduce>();
+  if (reduce.kind == Reduction::mean) reduce.kind = Reduction::sum;
+  const Operand totals = part_totals(step, split.parts);
+  Step second = step;
+  second.op = reduce;
+  Operand& terms = second.inputs[0];
+  terms = {totals.dtype, step.output.shape, {totals.strides.begin() + 1, totals.strides.end()}};
+  terms.shape[reduce.axes[0]] = split.parts;
+  terms.strides[reduce.axes[0]] = totals.strides[0];
+  return {fmt::format("reduce {} of {} in {} parts", split.workers, split.threads, split.parts),
+          {write_kernel(problem, tiling, split),
+           write_kernel(problem.with(second), choose_tiling(second), {128, 32})},
+          ceil_div(product(totals.shape) * bytes_of(totals.dtype), Dim(kBufferAlignment)) *
+              kBufferAlignment};
+}
+
+Candidates reduce_candidates(const Problem& problem) {
+  const Step& step = problem.step;
+  const Tiling tiling = choose_tiling(step);
   // The likeliest number of workers for each output is the fewest that fill the GPU.
-  const std::int64_t terms = product(pick(input.shape, reduced_axes(step))).opt();
+  const std::int64_t terms = product(pick(step.inputs[0].shape, reduced_axes(step))).opt();
   const std::int64_t outputs = product(step.output.shape).opt() / tiling.lanes;
   const std::int64_t enough = std::int64_t{problem.machine.multiprocessors} * 512;
   Candidates candidates;
@@ -96,8 +153,17 @@ Candidates reduce_candidates(const Problem& problem) {
     const bool is_better = outputs * workers < 4 * enough && 2 * std::int64_t{workers} <= terms;
     candidates.insert(is_better ? candidates.begin() : candidates.end(),
                       {fmt::format("reduce {} of {}", workers, threads),
-                       {write_kernel(problem, tiling, threads, workers)}});
+                       {write_kernel(problem, tiling, {threads, workers})}});
   }
+
+  constexpr std::int64_t kLongSum = 8192;
+  const int workers = tiling.lanes > 1 ? 32 : 256;
+  const auto parts =
+      static_cast<int>(std::min({2 * enough / std::max<std::int64_t>(outputs * workers, 1),
+                                 terms / (16 * workers), std::int64_t{512}}));
+  if (terms < kLongSum || parts < 4) return candidates;
+  if (terms > 64 * kLongSum) candidates.clear();
+  candidates.insert(candidates.begin(), in_two_stages(problem, tiling, {256, workers, parts}));
   return candidates;
 }
 

@@ -4,7 +4,7 @@
 #include "plan/memory.h"
 #include "support/recent.h"
 #include "targets/cuda/device/index_fault.cuh"
-#include "targets/cuda/run/program.h"
+#include "targets/cuda/run/timed_run.h"
 #include "targets/cuda/run/transfer.h"
 
 namespace tensorkiln::cuda {
@@ -95,6 +95,11 @@ class CudaExecutor final : public Executor {
           return record(program, bindings, ports, static_cast<CUstream>(stream));
         });
     has_launched_ = true;
+    if (timer) {
+      Frame frame = make_frame(program, place_buffers(program.resources().plan(), bindings), arena_,
+                               bindings, ports, capture_stream_.get());
+      return timer(program, bindings, timed_run(program, frame, static_cast<CUstream>(stream)));
+    }
     recording.aim_at(ports);
     TK_DRIVER(cuGraphLaunch, recording.executable.get(), static_cast<CUstream>(stream));
   }

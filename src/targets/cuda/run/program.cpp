@@ -23,23 +23,23 @@ std::vector<std::string> CudaProgram::kernels() const {
 
 std::int64_t CudaProgram::workspace_bytes(const Bindings& bindings, LibraryHandles& handles) const {
   std::int64_t most = 0;
-  for (const StepKernels* step : steps_with_work(bindings)) {
-    most = std::max(most, step->workspace_bytes(bindings, handles));
+  for (std::size_t step = 0; step < selection_.steps.size(); ++step) {
+    if (!has_work(step, bindings)) continue;
+    most = std::max(most, selection_.steps[step].workspace_bytes(bindings, handles));
   }
   return most;
 }
 
 void CudaProgram::launch(Frame& frame) const {
-  for (const StepKernels* step : steps_with_work(frame.bindings)) step->launch(frame);
+  for (std::size_t step = 0; step < selection_.steps.size(); ++step) launch_step(step, frame);
 }
 
-std::vector<const StepKernels*> CudaProgram::steps_with_work(const Bindings& bindings) const {
-  std::vector<const StepKernels*> steps;
-  for (std::size_t i = 0; i < selection_.steps.size(); ++i) {
-    const Shape& shape = resources_.plan().steps[i].output.shape;
-    if (!contains(sizes_at(shape, bindings), 0)) steps.push_back(&selection_.steps[i]);
-  }
-  return steps;
+void CudaProgram::launch_step(std::size_t step, Frame& frame) const {
+  if (has_work(step, frame.bindings)) selection_.steps[step].launch(frame);
+}
+
+bool CudaProgram::has_work(std::size_t step, const Bindings& bindings) const {
+  return !contains(sizes_at(resources_.plan().steps[step].output.shape, bindings), 0);
 }
 
 std::string find_obstacle(int device) {

@@ -17,9 +17,10 @@ class CudaProgram final : public Program {
   Resources& resources() const { return resources_; }
   std::int64_t workspace_bytes(const Bindings& bindings, LibraryHandles& handles) const;
   void launch(Frame& frame) const;
+  void launch_step(std::size_t step, Frame& frame) const;
 
  private:
-  std::vector<const StepKernels*> steps_with_work(const Bindings& bindings) const;
+  bool has_work(std::size_t step, const Bindings& bindings) const;
 
   mutable Resources resources_;
   Selection selection_;

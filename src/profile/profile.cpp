@@ -1,0 +1,145 @@
+#include "profile/profile.h"
+
+#include <filesystem>
+#include <utility>
+
+#include "compiler/report.h"
+#include "ops/composite.h"
+#include "ops/conv.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "profile/limits.h"
+#include "support/table.h"
+
+namespace tensorkiln {
+namespace {
+
+double count_operations(const Step& step, const Bindings& bindings) {
+  Dim terms = 0;
+  if (step.as<ops::Conv>() != nullptr) {
+    const Shape& filters = step.inputs[1].shape;
+    terms = product(Shape(filters.begin() + 1, filters.end()));
+  } else if (step.as<ops::MatMul>() != nullptr) {
+    terms = step.inputs[0].shape.back();
+  } else if (step.as<ops::Attention>() != nullptr) {
+    terms = step.inputs[1].shape[2] * 2;
+  }
+  return 2 * static_cast<double>(terms.at(bindings)) *
+         static_cast<double>(product(step.output.shape).at(bindings));
+}
+
+double count_bytes(const Step& step, const Bindings& bindings) {
+  const auto distinct_elements = [&](const Operand& operand) {
+    std::int64_t count = 1;
+    for (int axis = 0; axis < operand.rank(); ++axis) {
+      if (operand.strides[axis] != 0) count *= operand.shape[axis].at(bindings);
+    }
+    return count;
+  };
+  const std::int64_t results = distinct_elements(step.output);
+  std::int64_t bytes = results * bytes_of(step.output.dtype);
+  for (const Operand& operand : step.reads()) {
+    const std::int64_t all = distinct_elements(operand);
+    bytes += (step.as<ops::Gather>() != nullptr ? std::min(all, results) : all) *
+             bytes_of(operand.dtype);
+  }
+  return static_cast<double>(bytes);
+}
+
+/// Sets an executor's timer for a while.
+class Timing {
+ public:
+  Timing(Executor& executor, StepTimer timer) : executor_(executor) {
+    executor_.timer = std::move(timer);
+  }
+  Timing(const Timing&) = delete;
+  Timing& operator=(const Timing&) = delete;
+  ~Timing() { executor_.timer = nullptr; }
+
+ private:
+  Executor& executor_;
+};
+
+std::string line_of(const Origin& origin) {
+  const std::string file = std::filesystem::path(origin.file).filename();
+  return origin.line == 0 ? file : fmt::format("{}:{}", file, origin.line);
+}
+
+}  // namespace
+
+Profile profile(Execution& execution, const std::function<void()>& call, int calls) {
+  TK_REQUIRE(InputError, calls >= 1, "a profile needs 1 or more calls; got {}", calls);
+  const CompiledModel& model = execution.model();
+  const std::vector<const Step*> steps = all_steps(model);
+  std::map<const Program*, std::size_t> first_steps;
+  for (std::size_t plan = 0, first = 0; plan < model.plans().size(); ++plan) {
+    first_steps[model.built().programs[plan].get()] = first;
+    first += model.plans()[plan].steps.size();
+  }
+
+  Profile kernels(steps.size());
+  std::vector<std::vector<double>> samples(steps.size());
+  const auto add_run = [&](const Program& program, const Bindings& bindings,
+                           const std::vector<double>& seconds) {
+    for (std::size_t i = 0; i < seconds.size(); ++i) {
+      const std::size_t step = first_steps.at(&program) + i;
+      kernels[step].seconds += seconds[i];
+      kernels[step].operations += count_operations(*steps[step], bindings);
+      kernels[step].bytes += count_bytes(*steps[step], bindings);
+    }
+  };
+  const Timing timing(execution.executor(), add_run);
+  constexpr int kWarmUpCalls = 2;
+  for (int i = -kWarmUpCalls; i < calls; ++i) {
+    kernels.assign(steps.size(), {});
+    call();
+    for (std::size_t step = 0; step < steps.size() && i >= 0; ++step) {
+      samples[step].push_back(kernels[step].seconds);
+    }
+  }
+
+  const std::vector<std::string> names = model.built().kernels();
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    const Step& step = *steps[index];
+    KernelProfile& kernel = kernels[index];
+    std::sort(samples[index].begin(), samples[index].end());
+    kernel.seconds = samples[index][calls / 2];
+    kernel.index = static_cast<std::int64_t>(index);
+    kernel.work = step.summary();
+    kernel.result = Type{step.output.dtype, step.output.shape}.text();
+    kernel.kernel = names[index];
+    kernel.origins = map(step.origins, [&](std::int64_t id) { return model.graph().origins[id]; });
+    kernel.memory_seconds = kernel.bytes / bytes_per_second(model);
+    if (kernel.operations > 0) {
+      kernel.compute_seconds = kernel.operations / operations_per_second(model, step.precision);
+    }
+  }
+  std::erase_if(kernels, [](const KernelProfile& kernel) { return kernel.bytes == 0; });
+  return kernels;
+}
+
+std::string to_text(const Profile& profile) {
+  Profile sorted = profile;
+  std::stable_sort(sorted.begin(), sorted.end(),
+                   [](const auto& a, const auto& b) { return a.seconds > b.seconds; });
+  double total = 0;
+  double least = 0;
+  for (const KernelProfile& kernel : sorted) {
+    total += kernel.seconds;
+    least += std::max(kernel.compute_seconds, kernel.memory_seconds);
+  }
+  std::vector<std::vector<std::string>> rows{
+      {"#", "us", "share", "of the limit", "work", "result", "kernel", "module", "line"}};
+  for (const KernelProfile& kernel : sorted) {
+    const Origin origin = kernel.origins.empty() ? Origin{} : kernel.origins[0];
+    rows.push_back({std::to_string(kernel.index), fmt::format("{:.1f}", kernel.seconds * 1e6),
+                    fmt::format("{:.1f}%", total > 0 ? 100 * kernel.seconds / total : 0),
+                    fmt::format("{:.0f}% {}", 100 * kernel.efficiency(), kernel.bound()),
+                    kernel.work, kernel.result, kernel.kernel, origin.module, line_of(origin)});
+  }
+  return table(rows) +
+         fmt::format("{} kernels take {:.1f} us; at the limits they would take {:.1f}",
+                     sorted.size(), total * 1e6, least * 1e6);
+}
+
+}  // namespace tensorkiln
