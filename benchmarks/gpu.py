@@ -9,11 +9,12 @@ from __future__ import annotations
 import argparse
 import copy
 import dataclasses
+import importlib.util
 import multiprocessing
 import os
+import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -24,9 +25,13 @@ os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
 
 import torch
 import workloads
+from chart import bar_chart
 from timing import median_milliseconds, print_table, relative_error
 
 import tensorkiln as tk
+
+
+LABELS = {"eager": "Eager", "compile": "torch.compile", "ours": "TensorKiln", "trt": "TensorRT"}
 
 
 @dataclasses.dataclass
@@ -34,16 +39,34 @@ class Result:
     milliseconds: dict[str, float]
     error: float
     pytorch_error: float
-    tuning_seconds: float
-    plan: str
+    peak_bytes: dict[str, int]
+    profile: str
+
+    def speed(self, label: str) -> float:
+        """As a multiple of torch.compile's, or without that, of eager PyTorch's."""
+        times = self.milliseconds
+        return times.get("compile", times["eager"]) / times[label]
 
 
 def gpu_time(call: Callable[[], object]) -> float:
     return median_milliseconds(call, torch.cuda.synchronize, warmup=20, runs=200)
 
 
-def on_gpu(inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
-    return tuple(x.cuda().half() if x.is_floating_point() else x.cuda() for x in inputs)
+def pytorch_peak_bytes(model: torch.nn.Module, first_calls: Callable[[], object]) -> int:
+    """The weights, and the most that PyTorch's allocator hands out besides."""
+    weights = sum(each.nbytes for each in model.state_dict().values())
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    first_calls()
+    return weights + torch.cuda.max_memory_allocated() - before
+
+
+def engine_peak_bytes(path: Path, x: tuple[torch.Tensor, ...]) -> int:
+    """All that the driver gives to a tuned engine, and its result. The GPU must be quiet."""
+    free = torch.cuda.mem_get_info()[0]
+    engine = tk.load(path)
+    result: torch.Tensor = engine(*x)
+    return free - torch.cuda.mem_get_info()[0] + result.nbytes
 
 
 @torch.no_grad()
@@ -52,7 +75,7 @@ def measure(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> R
     torch.backends.cudnn.allow_tf32 = False  # The reference is true FP32.
     exact = workloads.model(name).cuda()
     half = copy.deepcopy(exact).half()
-    example, x = (on_gpu(workloads.inputs(name, batch)) for _ in range(2))
+    example, x = (workloads.half_on_gpu(workloads.inputs(name, batch)) for _ in range(2))
     expected = exact(*(each.float() if each.is_floating_point() else each for each in x))
 
     # The peers get their best settings: channels last, and cuDNN's own timing.
@@ -66,23 +89,28 @@ def measure(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> R
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.kiln")
         tk.compile(half, example, tune="none", fallback=False, check=False).save(path)
+        peaks = {}
         if "compile" in peers:
             # cuDNN's timing, which needs a quiet GPU, is remembered from this call.
             with turn:
                 peer(*peer_x)
                 torch.cuda.synchronize()
-            peers["compile"](*peer_x)
+            peaks["compile"] = pytorch_peak_bytes(peer, lambda: peers["compile"](*peer_x))
         torch.cuda.synchronize()
         options.all_compiled.wait()
 
         with turn:
-            start = time.perf_counter()
             engine = tk.load(path, tune=options.tune)
-            tuning_seconds = time.perf_counter() - start
             times = {label: gpu_time(lambda p=p: p(*peer_x)) for label, p in peers.items()}
             times["ours"] = gpu_time(lambda: engine(*x))
-            errors = (relative_error(y, expected) for y in (engine(*x), peer(*peer_x)))
-            return Result(times, *errors, tuning_seconds, str(engine.plan))
+            if importlib.util.find_spec("tensorrt"):
+                rival = tk.compile(half, example, target="tensorrt", check=False)
+                times["trt"] = gpu_time(lambda: rival(*x))
+            ours, theirs = (relative_error(y, expected) for y in (engine(*x), peer(*peer_x)))
+            profile = str(tk.profile(engine, x)) if options.profiles else ""
+            peaks["ours"] = engine_peak_bytes(path, x)
+            engine = rival = None  # Or their memory would be freed during another case's turn.
+            return Result(times, ours, theirs, peaks, profile)
 
 
 def run_case(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> Result:
@@ -94,13 +122,29 @@ def run_case(name: str, batch: int, options: argparse.Namespace, turn: Lock) -> 
         raise
 
 
+def report(results: dict[tuple[str, int], Result]) -> None:
+    rows = []
+    for (name, batch), result in results.items():
+        times = [f"{time:.3f}" for time in result.milliseconds.values()]
+        errors = [f"{error:.1e}" for error in (result.error, result.pytorch_error)]
+        memory = " / ".join(f"{peak / 1e6:.0f}" for peak in reversed(result.peak_bytes.values()))
+        rows.append([name, str(batch), *times, f"{result.speed('ours'):.2f}", *errors, memory])
+    peers = [LABELS[key] for key in result.milliseconds]
+    rest = ["Speed-up", "Our error", "PyTorch's error", "Peak MB, ours / compile"]
+    print_table(["Model", "Batch", *peers, *rest], rows)
+    for batch in sorted({batch for _, batch in results}):
+        speeds = [each.speed("ours") for (_, n), each in results.items() if n == batch]
+        print(f"\nGeometric mean at batch {batch}: {statistics.geometric_mean(speeds):.2f}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=workloads.MODELS)
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
     parser.add_argument("--tune", choices=["none", "auto", "full"], default="auto")
     parser.add_argument("--without-compile", action="store_true", help="leave out torch.compile")
-    parser.add_argument("--plans", type=Path, help="write each engine's plan to this file")
+    parser.add_argument("--profiles", type=Path, help="write each engine's profile to this file")
+    parser.add_argument("--chart", type=Path, help="draw the speeds in this SVG file")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("there is no GPU here; benchmarks/cpu.py measures the CPU")
@@ -110,24 +154,21 @@ def main() -> int:
     with context.Manager() as manager, ProcessPoolExecutor(len(cases), context) as pool:
         options.all_compiled, turn = manager.Barrier(len(cases)), manager.Lock()
         futures = [pool.submit(run_case, *case, options, turn) for case in cases]
-        results = [future.result() for future in futures]
+        results = {case: future.result() for case, future in zip(cases, futures, strict=True)}
 
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, FP16, milliseconds\n")
-    rows = []
-    for (name, batch), result in zip(cases, results, strict=True):
-        times = result.milliseconds
-        compiled = times.get("compile")
-        speeds = [
-            f"{times[key]:.3f}" if key in times else "-" for key in ("eager", "compile", "ours")
-        ]
-        ratio = f"{compiled / times['ours']:.2f}" if compiled else "-"
-        errors = [f"{error:.1e}" for error in (result.error, result.pytorch_error)]
-        rows.append([name, str(batch), *speeds, ratio, *errors, f"{result.tuning_seconds:.1f}"])
-    header = ["Model", "Batch", "Eager", "torch.compile", "TensorKiln", "Speed-up"]
-    print_table([*header, "Our error", "PyTorch's error", "Tuning, s"], rows)
-    if options.plans:
-        options.plans.write_text("\n\n".join(result.plan for result in results) + "\n")
-    return 0 if all(result.error <= 2 * result.pytorch_error for result in results) else 1
+    machine = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, FP16"
+    print(f"{machine}, milliseconds\n")
+    report(results)
+    if options.profiles:
+        texts = [f"{name}, batch {n}\n{each.profile}\n" for (name, n), each in results.items()]
+        options.profiles.write_text("\n".join(texts))
+    if options.chart:
+        panels: dict[str, dict[str, dict[str, float]]] = {}
+        for (name, batch), result in results.items():
+            speeds = {LABELS[key]: result.speed(key) for key in result.milliseconds}
+            panels.setdefault(f"Batch {batch}", {})[name] = speeds
+        options.chart.write_text(bar_chart(f"Relative speed: {machine}", panels))
+    return 0 if all(each.error <= 2 * each.pytorch_error for each in results.values()) else 1
 
 
 if __name__ == "__main__":

@@ -37,6 +37,10 @@ def inputs(name: str, batch: int) -> tuple[torch.Tensor, ...]:
     return (torch.randn(batch, 3, 224, 224),)
 
 
+def half_on_gpu(tensors: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+    return tuple(x.cuda().half() if x.is_floating_point() else x.cuda() for x in tensors)
+
+
 def model(name: str) -> torch.nn.Module:
     """ "bert_base" or a torchvision classifier, in eval mode.
 
