@@ -27,7 +27,16 @@ def assign_rows(x):
     return y
 
 
+def experts(x):
+    """Each of three groups of rows gets its own factor."""
+    groups, order = (x[:, 0].sign().long() + 1).sort(stable=True)
+    counts = (groups[:, None] == torch.arange(3)).sum(0).tolist()
+    parts = x[order].split(counts)
+    return torch.cat([part * (i + 1) for i, part in enumerate(parts)]) * x[order, :1]
+
+
 CASES = {
+    "parts_of_a_known_sum": experts,
     "nonzero": lambda x: (x.relu().nonzero(), *torch.where(x > 1), x.sum().relu().nonzero()),
     "mask": lambda x: (x[x > 0], x[x[:, 0] > 0], x[:, x[0] > 0], x.masked_select(x[0] < 0)),
     "mask_and_index": lambda x: x.reshape(2, 3, 5)[torch.tensor([[1], [0]]), :, x[0] > 0],

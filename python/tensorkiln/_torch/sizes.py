@@ -121,11 +121,12 @@ class Sizes:
         self._known.setdefault(expr, size)
 
     def asserted_equal(self, expr: Any) -> Size | None:
-        """A known size that this one must equal."""
+        """What this size must equal, in known ones. The last part of a known sum is the rest."""
         for sides in (each.args for each in self.conditions if getattr(each, "rel_op", "") == "=="):
             for one, other in (sides, sides[::-1]):
-                if one == expr and other.free_symbols <= self._known.keys():
-                    return self._translate(other)
+                solution = other - (one - expr)
+                if expr in one.free_symbols and solution.free_symbols <= self._known.keys():
+                    return self._translate(solution)
         return None
 
     def declare(self, expr: Any, most: Size | None = None, is_size: bool = True) -> Size:
