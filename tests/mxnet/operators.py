@@ -87,6 +87,10 @@ def resampling():
     sized += [resize(x, **scales), resize(x, mode="odd_scale", **scales)]
     modes = ["to_even_down", "to_even_up", "to_odd_down", "to_odd_up"]
     yield case("resize", sized + [resize(x, mode=mode) for mode in modes], small, ranges=ranges)
+    halves = {"scale_height": 0.5, "scale_width": 0.5, "align_corners": False}
+    single = [resize(x, **halves), resize(x, height=1, width=3, align_corners=False)]
+    yield case("resize-to-one", single, small)
+    yield case("resize-to-one-ranges", single, small, ranges=ranges)
     yield case("resize-like", resize(x, y, mode="like"), small, (1, 1, 5, 2))
     crops = [sym.Crop(x, y, offset=(1, 2)), sym.Crop(x, h_w=(2, 3), center_crop=True)]
     yield case("Crop", crops, IMAGE, small, ranges={"x": "2,4,5..9,6..9"})
@@ -139,7 +143,7 @@ def layers():
 def heads():
     forms = [{}, {"multi_output": True}, {"preserve_shape": True}]
     outputs = [sym.SoftmaxOutput(x, name=f"s{i}", **each) for i, each in enumerate(forms)]
-    outputs += [sym.SoftmaxActivation(x), sym.SoftmaxActivation(x, mode="channel")]
+    outputs += [sym.SoftmaxActivation(-x), sym.SoftmaxActivation(-x, mode="channel")]
     yield case("SoftmaxOutput-axes", outputs, CUBE, ranges=ANY_CUBE)
     functions = [sym.softmax, sym.log_softmax, sym.softmin]
     forms = [{}, {"axis": 1, "temperature": 2}]
@@ -159,8 +163,8 @@ def arithmetic():
     yield case("unary", [*each(plain + " degrees radians", x), contrib.div_sqrt_dim(x)], (2, 5))
     inside = "sqrt log log1p log2 log10 tan arcsin arccos arctanh reciprocal rcbrt"
     yield case("unary-domains", [*each(inside, x), sym.arccosh(x + 2)], ("uniform:0.1:0.9", (7,)))
-    steps = "floor ceil trunc fix round rint sign logical_not"
-    yield case("steps", each(steps, x), ("quarters", (40,)))
+    steps = "floor ceil trunc round rint logical_not"
+    yield case("steps", [*each(steps, x), sym.fix(-x), sym.sign(-x)], ("quarters", (40,)))
 
     tests = "equal not_equal lesser lesser_equal greater greater_equal"
     tests += " logical_and logical_or logical_xor"
@@ -173,7 +177,7 @@ def arithmetic():
     names = "plus minus rminus mul div rmod " + others
     scalars = [getattr(internal, f"_{name}_scalar")(x, scalar=-1.5) for name in names.split()]
     yield case("scalar", scalars, left)
-    powers = [x / y, x**y, sym.broadcast_div(x, y), sym.broadcast_power(x, y), x**2, x**0.5, 2 / x]
+    powers = [x / y, x**y, sym.broadcast_div(y, x), sym.broadcast_power(y, x), x**2, x**0.5, 2 / x]
     positive = ("uniform:0.5:2", (2, 3))
     yield case("powers", [*powers, internal._rpower_scalar(x, scalar=3)], positive, positive)
     whole = ("integers:-9:10", (12,), "int32"), ("integers:1:5", (12,), "int32")
@@ -183,7 +187,7 @@ def arithmetic():
     yield case("where", sym.where(x, y, z), ("integers:0:2", CUBE, "int32"), CUBE, CUBE)
     yield case("where-rows", sym.where(x, y, z), ("integers:0:2", (4,)), (4, 4), (4, 4))
     casts = [sym.Cast(x, dtype) for dtype in ("int32", "int64", "int8", "float16", "float64")]
-    yield case("Cast", [*casts, sym.amp_cast(x, "float16")], ("quarters", (9,)))
+    yield case("Cast", [*casts, sym.amp_cast(-x, "float16")], ("quarters", (9,)))
     mixed = sym.amp_multicast(x, y, num_outputs=2)
     yield case("amp_multicast", mixed, ("normal", (3,), "float16"), (3,))
 
@@ -222,8 +226,9 @@ def views():
     yield case(
         "reshape_like", [sym.reshape_like(x, y), sym.reshape_like(x, y, **part)], CUBE, (2, 6, 2)
     )
-    moves = [x.transpose(), x.transpose((1, 0, 2)), sym.SwapAxis(x), x.swapaxes(0, 2)]
-    moves += [x.expand_dims(-1), x.expand_dims(1).squeeze(1), x.flip(1), sym.reverse(x, (0, 2))]
+    moves = [x.transpose(), x.transpose((1, 0, 2)), sym.SwapAxis(x), x.swapaxes(1, 2)]
+    moves += [x.expand_dims(-1), x.flip(1), sym.reverse(x, (0, 2))]
+    moves.append(x.slice_axis(1, 0, 1).squeeze(1))
     yield case("moves", moves, CUBE, ranges=ANY_CUBE)
     yield case("squeeze", [x.squeeze(), x.sum(keepdims=True).squeeze()], (1, 3, 1, 2))
     stretched = [x.broadcast_to((2, 0, 4)), x.broadcast_axes((0, 2), (3, 2)), x.broadcast_like(y)]

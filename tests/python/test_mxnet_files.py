@@ -341,6 +341,34 @@ def test_dropout_that_is_always_random_is_refused(tmp_path):
         build(path)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_users_converter_takes_a_custom_node(tmp_path, dtype):
+    @tk.converter(f"mxnet::affine_{dtype}")
+    def convert(graph, x, shift, *, scale, axes, negate):
+        y = graph.transpose(graph.add(graph.mul(x, scale), shift), axes)
+        return x, graph.neg(y) if negate else y
+
+    settings = {"op_type": f"affine_{dtype}", "scale": "0.5", "axes": "(1L, 0L)", "negate": "True"}
+    path = write_symbol(tmp_path / "a.json", "x", "shift", ("Custom", [0, 1], settings))
+    path.write_text(path.read_text().replace('"heads": [[2, 0]]', '"heads": [[2, 1]]'))
+    x, shift = IMAGE[0, 0].astype(dtype), IMAGE[1, 1, 0].astype(dtype)
+    engine = build(path, np.zeros_like(x), params={"shift": shift})
+    assert_matches(engine(x), -(x / 2 + shift).T, 1e-5 if dtype == "float32" else 5e-3)
+
+
+def test_a_users_converter_wins_or_declines(tmp_path):
+    @tk.converter("mxnet::hard_sigmoid")
+    def convert(graph, x, **settings):
+        if settings != {"alpha": 123}:
+            raise tk.Decline("not mine")
+        return graph.neg(x)
+
+    nodes = ("hard_sigmoid", [0], {"alpha": "123"}), ("hard_sigmoid", [0], {})
+    mine, ours = build(write_symbol(tmp_path / "a.json", "x", *nodes, heads=[1, 2]))(IMAGE)
+    assert_matches(mine, -IMAGE)
+    assert_matches(ours, np.clip(IMAGE / 5 + 0.5, 0, 1))
+
+
 def test_a_batch_that_a_reshape_fixes_is_checked(tmp_path):
     path = write_symbol(tmp_path / "a.json", "x", ("Reshape", [0], {"shape": "(4, -1)"}))
     engine = build(path, None, shapes={"x": "1..8,2"})

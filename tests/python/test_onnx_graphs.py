@@ -225,6 +225,35 @@ def test_scan_with_axes_and_directions(length, backend):
     compare(model, *xs((2, 5), *([(2, 1), (2, 40)] if length == "n" else [])), backend=backend)
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        "t = Range(zero, count, one)",
+        "shape = Unsqueeze(count, first) c = ConstantOfShape<value=int64[1] {7}>(shape) t = Neg(c)",
+    ],
+    ids=["range", "fill"],
+)
+def test_a_huge_constant_is_not_stored(table, tmp_path):
+    numbers = {"zero": np.int64(0), "one": np.int64(1), "count": np.int64(2**27), "first": ints(0)}
+    model = parse(
+        f"g (int64[1] x) => (int64[1] y) {{ {table} s = Sub(t, x) y = ReduceMax(s) }}", **numbers
+    )
+    build(model).save(tmp_path / "model.kiln")
+    assert (tmp_path / "model.kiln").stat().st_size < 20_000
+    highest = 2**27 - 1 if "Range" in table else -7
+    assert tk.load(tmp_path / "model.kiln")(ints(5)).tolist() == [highest - 5]
+
+
+@pytest.mark.parametrize("node", ["ArgMax", "ArgMin", "Hardmax"])
+def test_memory_follows_the_actual_sizes_and_not_their_limits(node, backend, tmp_path):
+    model = parse(f"g (float[2, h, w] x) => () {{ f = Flatten(x) y = {node}<axis=1>(f) }}")
+    model.graph.output.add(name="y")
+    engine = compare(model, {"x": normal(2, 5, 7)}, {"x": normal(2, 90, 70)}, backend=backend)
+    engine.save(tmp_path / "model.kiln")
+    assert (tmp_path / "model.kiln").stat().st_size < 20_000
+    assert engine.plan.activation_bytes < 5_000_000
+
+
 def test_sequences_inside_a_model():
     model = parse(
         """g (float[3, n] x) => (float[] y) {

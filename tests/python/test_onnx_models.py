@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from backends import Net, assert_close, run_pytorch
-from onnx_models import build, integers, oracle
+from onnx_models import build, integers, oracle, parse
 from torch import nn
 from torch.nn import functional
 
@@ -74,6 +74,31 @@ def check_export(make, dynamo, tmp_path):
 def test_exported_models(make, tmp_path):
     """The newer exporter is slow, so it is in sweep_onnx.py."""
     check_export(make, False, tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_a_resize_to_a_fraction_of_a_pixel_means_what_pytorch_does(mode, align_corners, tmp_path):
+    def body(net, x):
+        how = {"mode": mode, "align_corners": align_corners}
+        return tuple(functional.interpolate(x, scale_factor=s, **how) for s in (0.5, 1.5))
+
+    model = Net(body)
+    path = export(model, (torch.randn(1, 2, 7, 9),), tmp_path / "m.onnx", False, {2: "h"})
+    engine = build(path, shapes={"x": "1,2,5..11,9"})
+    for height in (5, 8, 11):
+        x = torch.randn(1, 2, height, 9)
+        assert_close(engine(x), run_pytorch(model, x))
+
+
+def test_pytorchs_indices_count_in_the_unpooled_shape():
+    window = "<kernel_shape=[2, 2], strides=[2, 2]>"
+    nodes = f"p, i = MaxPool{window}(x) s = Shape(x) y = MaxUnpool{window}(p, i, s)"
+    model = parse(f"g (float[2, 3, 5, 7] x) => (float[] y) {{ {nodes} }}")
+    model.producer_name = "pytorch"
+    x = torch.randn(2, 3, 5, 7)
+    pooled = functional.max_pool2d(x, 2, return_indices=True)
+    assert_close(build(model)(x), functional.max_unpool2d(*pooled, 2, output_size=(5, 7)))
 
 
 def download(repository, name):

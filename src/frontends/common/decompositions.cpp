@@ -155,8 +155,11 @@ Value index_of_extreme(Builder& b, Reduction kind, Value x, std::int64_t axis) {
   axis = b.wrap_axis(x, axis);
   const Dim size = b.size(x, axis);
   const std::int64_t limit = size.bounds().max;
-  const Value places = by_channel(b, b.slice(counting(b, limit), 0, 0, size),
-                                  b.rank(x) - static_cast<int>(axis) + 1);
+  // A stored table saves a kernel, but must be as long as the axis may ever be.
+  constexpr std::int64_t kLongestTable = 1 << 12;
+  const Value table = counting(b, limit <= kLongestTable ? Dim(limit) : size);
+  const Value places =
+      by_channel(b, b.slice(table, 0, 0, size), b.rank(x) - static_cast<int>(axis) + 1);
   const Value wins = b.apply(Fn::bit_or, {b.equal(x, b.reduce(kind, x, {axis})), is_nan(b, x)});
   return b.reduce(Reduction::min, b.select(wins, places, static_cast<double>(limit)), {axis});
 }

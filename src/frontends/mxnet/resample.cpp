@@ -71,15 +71,20 @@ Dim resized(Call& call, const std::string& mode, const Dim& size, const std::str
 
 Value resize(Builder& b, Call& call) {
   call.ignore({"height", "width", "scale_height", "scale_width"});  // Each mode has its own.
-  const Value x = image(b, call, 0);
+  Value x = image(b, call, 0);
   const std::string mode = call.choice("mode", {"size", "like", "odd_scale", "to_even_down",
                                                 "to_even_up", "to_odd_down", "to_odd_up"});
-  Resampling how{Interpolation::linear, call.flag("align_corners", true)};
+  const bool aligns_corners = call.flag("align_corners", true);
+  Resampling how{Interpolation::linear, aligns_corners};
   for (const int axis : {2, 3}) {
     const Dim size = mode == "like"
                          ? b.size(image(b, call, 1), axis)
                          : resized(call, mode, b.size(x, axis), axis == 2 ? "height" : "width");
     TK_SUPPORTED(size.opt() > 0, "its result would have a size of {}", size);
+    if (!aligns_corners && size.bounds().min <= 1) {
+      // A single result is the first element, not the middle.
+      x = b.slice(x, axis, 0, min(b.size(x, axis), 1 + (size - 1) * b.size(x, axis)));
+    }
     how.axes.push_back({size});
   }
   return resample(b, x, how);

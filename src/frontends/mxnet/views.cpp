@@ -1,3 +1,4 @@
+#include "frontends/common/blocks.h"
 #include "frontends/common/tiling.h"
 #include "frontends/mxnet/shapes.h"
 
@@ -155,21 +156,10 @@ auto move_blocks(bool to_space) {
   return [to_space](Builder& b, Call& call) {
     const Value x = call.input(0);
     expect_rank(b, x, 4);
-    const Shape from = b.shape(x);
-    const Dim block = call.integer("block_size");
-    const Ints order{0, 3, 4, 1, 5, 2};
-    if (to_space) {
-      const Dim channels = floor_div(from[1], block * block);
-      const Value blocks =
-          checked_reshape(b, x, {from[0], block, block, channels, from[2], from[3]});
-      return b.reshape(b.transpose(blocks, order),
-                       {from[0], channels, from[2] * block, from[3] * block});
-    }
-    const Dim height = floor_div(from[2], block);
-    const Dim width = floor_div(from[3], block);
-    const Value blocks = checked_reshape(b, x, {from[0], from[1], height, block, width, block});
-    return b.reshape(b.transpose(blocks, inverse_permutation(order)),
-                     {from[0], from[1] * block * block, height, width});
+    const std::int64_t side = call.integer("block_size");
+    TK_SUPPORTED(side > 0, "'block_size' must be positive; got {}", side);
+    const auto reshape = [&](Value from, const Shape& to) { return checked_reshape(b, from, to); };
+    return to_space ? depth_to_space(b, x, side, reshape) : space_to_depth(b, x, side, reshape);
   };
 }
 

@@ -50,6 +50,9 @@ class Surroundings {
   virtual Operand constant(const StoredTensor& tensor, const std::string& name) = 0;
   /// What the file says of a value. That may be nothing, and may be wrong.
   virtual const Declaration* declaration(const std::string& name) const = 0;
+  /// Where ONNX's reference and its runtimes read an operator differently, such a file means what
+  /// PyTorch computes.
+  virtual bool is_from_pytorch() const = 0;
 };
 
 /// What a converter knows of one node. It notes which inputs and attributes were read, so that none

@@ -88,6 +88,21 @@ auto with_importer(const StoredModel& model, const std::filesystem::path& path,
   }
 }
 
+/// The other operators that train are random or have no converter, and so are refused.
+void warn_of_training(const StoredGraph& graph, const std::filesystem::path& path, const Log& log) {
+  for (const StoredNode& node : graph.nodes) {
+    const auto found = node.attributes.find("training_mode");
+    if (node.key != "onnx::BatchNormalization" || found == node.attributes.end()) continue;
+    const auto* mode = std::get_if<std::int64_t>(&found->second);
+    if (mode == nullptr || *mode == 0) continue;
+    log(LogLevel::warning,
+        "{} was exported in training mode: the node '{}' uses each batch's own statistics. Export "
+        "the model in eval mode.",
+        path.string(), node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+    return;
+  }
+}
+
 Graph import_model(const StoredModel& model, const std::filesystem::path& path,
                    const ImportOptions& options) {
   if (const auto own = model.opsets.find("onnx");
@@ -95,6 +110,7 @@ Graph import_model(const StoredModel& model, const std::filesystem::path& path,
     options.log(LogLevel::warning, "{} has opset {}; its operators are read as those of opset {}",
                 path.string(), own->second, kNewestOpset);
   }
+  warn_of_training(model.graph, path, options.log);
   return with_importer(model, path, options, [](Importer& importer) { return importer.finish(); });
 }
 

@@ -202,7 +202,8 @@ class Reader {
   explicit Reader(const std::filesystem::path& path) : external_(path) {}
 
   StoredModel model(schema::ModelProto& proto) {
-    StoredModel result{graph(*proto.mutable_graph()), read_opsets(proto), {}};
+    StoredModel result{
+        graph(*proto.mutable_graph()), read_opsets(proto), {}, proto.producer_name()};
     for (schema::FunctionProto& each : *proto.mutable_functions()) {
       const std::string key = domain_name(each.domain()) + "::" + each.name();
       result.functions[{key, overload_of(each)}] = function(each);

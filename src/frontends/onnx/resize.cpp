@@ -29,7 +29,7 @@ struct Axis {
   Dim from;
   Dim to;
   Value scale;
-  Value length;  ///< Of the result, before it is made whole.
+  Value length;  ///< Of the result. ONNX's reference takes it before it is made whole.
   Value region_start;
   Value region_end;
 };
@@ -187,7 +187,9 @@ std::vector<Axis> plan_axes(Builder& b, Call& call, Value x, const Request& requ
         call.sizes.known(end) == Shape{1}) {
       continue;
     }
-    axes.push_back({request.axes[i], from[i], to[i], scale, element_at(b, lengths, i), start, end});
+    const Value length =
+        call.surroundings.is_from_pytorch() ? real(b, to[i]) : element_at(b, lengths, i);
+    axes.push_back({request.axes[i], from[i], to[i], scale, length, start, end});
   }
   return axes;
 }

@@ -110,7 +110,8 @@ Value concatenate(Builder& b, Call& call) {
   // PyTorch lets an empty vector join tensors of any rank, and exports it so.
   const auto is_blank = [&](Value piece) { return b.shape(piece) == Shape{0}; };
   if (!all_of(pieces, is_blank)) std::erase_if(pieces, is_blank);
-  return call.sizes.concat(pieces, axis);
+  // One piece still makes a node, by which the build's report knows that the call is idle.
+  return pieces.size() == 1 ? b.concat(pieces, axis) : call.sizes.concat(pieces, axis);
 }
 
 /// Negative amounts crop.

@@ -1,3 +1,4 @@
+#include "frontends/common/blocks.h"
 #include "frontends/common/tiling.h"
 #include "frontends/onnx/axes.h"
 
@@ -134,20 +135,9 @@ Converter move_blocks(bool to_space) {
     const Value x = call.tensor(0);
     const Dim side = call.integer("blocksize");
     TK_RULE(b.rank(x) == 4 && side.value() > 0, "it needs four axes and a positive block size");
-    const Shape s = b.shape(x);
-    if (!to_space) {
-      const Dim rows = floor_div(s[2], side);
-      const Dim columns = floor_div(s[3], side);
-      const Value split = call.sizes.reshape(x, {s[0], s[1], rows, side, columns, side});
-      return b.reshape(b.transpose(split, {0, 3, 5, 1, 2, 4}),
-                       {s[0], s[1] * side * side, rows, columns});
-    }
-    const Dim depth = floor_div(s[1], side * side);
-    const Value blocks =
-        call.choice("mode", {"DCR", "CRD"}) == "DCR"
-            ? b.transpose(b.reshape(x, {s[0], side, side, depth, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
-            : b.transpose(b.reshape(x, {s[0], depth, side, side, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
-    return b.reshape(blocks, {s[0], depth, s[2] * side, s[3] * side});
+    const auto reshape = [&](Value from, const Shape& to) { return call.sizes.reshape(from, to); };
+    if (!to_space) return space_to_depth(b, x, side, reshape);
+    return depth_to_space(b, x, side, reshape, call.choice("mode", {"DCR", "CRD"}) == "CRD");
   };
 }
 

@@ -169,6 +169,7 @@ Converter global_pool(ops::Reduction kind) {
 }
 
 /// The indices count in the shape that the window implies, and a larger one is filled with zeros.
+/// PyTorch's count in the larger one.
 Value unpool(Builder& b, Call& call) {
   const Value x = call.tensor(0);
   const ops::Window window = read_window(call, call.integers("kernel_shape"));
@@ -178,14 +179,16 @@ Value unpool(Builder& b, Call& call) {
     shape[i + 2] = (shape[i + 2] - 1) * window.stride[i] + window.size[i] - window.pad_before[i] -
                    window.pad_after[i];
   }
+  const Shape wanted =
+      call.has(2) ? call.sizes.read(call.tensor(2), map(shape, std::mem_fn(&Dim::opt))) : shape;
+  TK_RULE(wanted.size() == shape.size(), "its output shape must have {} axes", shape.size());
+  if (call.surroundings.is_from_pytorch()) shape = wanted;
   const Shape flat{b.type(x).elements()};
   const Value written = b.reshape(
       put(b, b.full({product(shape)}, 0, b.dtype(x)), {call.sizes.reshape(call.tensor(1), flat)},
           b.reshape(x, flat), ops::Update::replace, Negative::is_error),
       shape);
-  if (!call.has(2)) return written;
-  const Shape wanted = call.sizes.read(call.tensor(2), map(shape, std::mem_fn(&Dim::opt)));
-  TK_RULE(wanted.size() == shape.size(), "its output shape must have {} axes", shape.size());
+  if (wanted == shape) return written;
   ops::Pad pad{Shape(shape.size(), 0), {}};
   for (std::size_t i = 0; i < shape.size(); ++i) {
     pad.after.push_back(wanted[i] - shape[i]);
