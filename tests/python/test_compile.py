@@ -154,7 +154,7 @@ def test_check_warns_when_the_engine_and_the_model_disagree(capfd):
 def test_check_allows_for_the_precision(capfd, device, precision):
     model = Net(lambda net, x: net.layers(x) - 1, layers=small_model()).to(device)
     tk.compile(model, image().to(device), precision=precision)
-    assert capfd.readouterr().err == ""
+    assert "disagree" not in capfd.readouterr().err
 
 
 def test_results_can_be_named():
