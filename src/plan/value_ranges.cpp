@@ -112,12 +112,15 @@ std::vector<Readers> find_readers(const Graph& graph) {
 }
 
 /// What boxes are computed from on their way to suppression. Detectors shift each class's boxes far
-/// apart, where a half type has no digits left for them.
+/// apart, where a half type has no digits left for them. The same goes for what becomes float64, as
+/// the places at which an image is sampled do.
 std::vector<bool> find_coordinates(const Graph& graph) {
   std::vector<bool> found(graph.value_count());
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     const Op& op = node->op;
-    if (op.is<ops::Suppress>()) found[node->inputs[0].id] = true;
+    const bool widens =
+        is_function(op, Fn::cast) && graph.type(node->output()).dtype == DType::float64;
+    if (op.is<ops::Suppress>() || widens) found[node->inputs[0].id] = true;
     const bool passes_on =
         op.is_view() || op.is<ops::Gather>() || op.is<ops::Concat>() || op.is<ops::Elementwise>();
     if (!passes_on || !found[node->output().id]) continue;

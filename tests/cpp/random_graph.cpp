@@ -1,7 +1,10 @@
 #include "random_graph.h"
 
 #include <cmath>
+#include <limits>
+#include <numbers>
 
+#include "frontends/common/indexing.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -26,11 +29,14 @@ class Generator {
 
     using Rule = Value (Generator::*)(Value);
     const std::vector<Rule> rules{
-        &Generator::conv,       &Generator::conv,       &Generator::conv,      &Generator::norm,
-        &Generator::activation, &Generator::merge,      &Generator::merge,     &Generator::concat,
-        &Generator::concat,     &Generator::pool,       &Generator::reduce,    &Generator::linear,
-        &Generator::mix,        &Generator::slice,      &Generator::rearrange, &Generator::pad,
-        &Generator::activation, &Generator::dense_layer};
+        &Generator::conv,        &Generator::conv,       &Generator::conv,
+        &Generator::norm,        &Generator::activation, &Generator::merge,
+        &Generator::merge,       &Generator::concat,     &Generator::concat,
+        &Generator::pool,        &Generator::reduce,     &Generator::linear,
+        &Generator::mix,         &Generator::slice,      &Generator::rearrange,
+        &Generator::pad,         &Generator::activation, &Generator::dense_layer,
+        &Generator::standardize, &Generator::softmax,    &Generator::attend,
+        &Generator::gelu,        &Generator::flip,       &Generator::idle};
     for (auto count = random_.between(2, 14); count > 0; --count) {
       const Value x = random_.one_in(4) ? random_.among(values_) : values_.back();
       values_.push_back((this->*random_.among(rules))(x));
@@ -151,6 +157,73 @@ class Generator {
   Value mix(Value x) {
     const Value other = b_.mul(b_.apply(Fn::tanh, {partner(x)}), 0.25);
     return b_.emit(ops::MatMul{}, {b_.swap_axes(x, 2, 3), other});
+  }
+
+  // The next four spell out what a pass raises, now and then in a way that it must leave alone.
+
+  /// Later nodes and the outputs may read it too.
+  Value exposed(Value x) {
+    if (random_.one_in(4)) values_.push_back(x);
+    return x;
+  }
+
+  Ints some_axes() {
+    Ints axes = random_.permutation(4);
+    axes.resize(random_.between(1, 2));
+    std::sort(axes.begin(), axes.end());
+    return axes;
+  }
+
+  Value standardize(Value x) {
+    using ops::Reduction;
+    const Ints axes = some_axes();
+    const Value centred = exposed(b_.sub(x, b_.reduce(Reduction::mean, x, axes)));
+    const Value variance = b_.reduce(Reduction::mean, b_.mul(centred, centred),
+                                     random_.one_in(4) ? some_axes() : axes);
+    const Value deviation = b_.apply(Fn::sqrt, {b_.add(variance, 0.5)});
+    return random_.one_in(2) ? b_.div(centred, deviation) : b_.mul(centred, b_.div(1.0, deviation));
+  }
+
+  Value softmax_along(Value x, const Ints& axes) {
+    using ops::Reduction;
+    const Value highest = b_.reduce(Reduction::max, x, random_.one_in(6) ? Ints{0, 1, 2, 3} : axes);
+    const Value powers = b_.apply(Fn::exp, {b_.sub(x, highest)});
+    return b_.div(powers, b_.reduce(Reduction::sum, powers, axes));
+  }
+
+  Value softmax(Value x) { return softmax_along(b_.apply(Fn::tanh, {x}), some_axes()); }
+
+  Value attend(Value x) {
+    const std::int64_t depth = b_.size(x, 3).value();
+    const std::int64_t width = random_.among<std::int64_t>({3, 8, 16});
+    const auto project = [&] {
+      const Value y = b_.emit(ops::MatMul{}, {x, product_weights({depth, width}, depth)});
+      return random_.one_in(2) ? b_.add(y, model_.weight(random_.tensor({width}))) : y;
+    };
+    const Value queries = exposed(project());
+    const Value keys = b_.apply(Fn::tanh, {project()});
+    const Value values = project();
+    Value scores = b_.mul(b_.emit(ops::MatMul{}, {queries, b_.swap_axes(keys, 2, 3)}), 0.25);
+    if (random_.one_in(2)) {
+      const Value places = frontends::counting(b_, b_.size(x, 2));
+      scores = b_.select(b_.less(b_.unsqueeze(places, 1), places),
+                         -std::numeric_limits<double>::infinity(), scores);
+    }
+    return b_.emit(ops::MatMul{}, {softmax_along(scores, {random_.one_in(6) ? 2 : 3}), values});
+  }
+
+  Value gelu(Value x) {
+    const double factor = random_.one_in(4) ? 0.75 : 1 / std::numbers::sqrt2;
+    const Value curve = exposed(b_.add(b_.apply(Fn::erf, {b_.mul(x, factor)}), 1.0));
+    return random_.one_in(2) ? b_.mul(b_.mul(x, curve), 0.5) : b_.mul(b_.mul(0.5, x), curve);
+  }
+
+  Value flip(Value x) { return frontends::flip(b_, x, some_axes()); }
+
+  Value idle(Value x) {
+    const std::int64_t axis = random_.between(0, 3);
+    const Value whole = b_.slice(b_.mul(x, 1.0), axis, 0, b_.size(x, axis));
+    return b_.concat({b_.slice(partner(x), axis, 0, 0), whole}, axis);
   }
 
   Value slice(Value x) {

@@ -16,8 +16,8 @@ int graph_count() {
 }
 
 template <class Check>
-void for_random_graphs(int first_seed, Check check) {
-  for (int seed = first_seed; seed < first_seed + graph_count(); ++seed) {
+void for_random_graphs(int first_seed, Check check, int count = graph_count()) {
+  for (int seed = first_seed; seed < first_seed + count; ++seed) {
     Random random(seed);
     const Graph graph = random_graph(random, seed % 2 == 1);
     SCOPED_TRACE(fmt::format("seed {}", seed));
@@ -26,9 +26,8 @@ void for_random_graphs(int first_seed, Check check) {
   }
 }
 
-void expect_agreement(Random& random, const Graph& graph, const BuildSetup& setup,
-                      double tolerance) {
-  const auto model = build(graph, setup);
+void expect_same_results(Random& random, const Graph& graph,
+                         const std::shared_ptr<const CompiledModel>& model, double tolerance) {
   const Engine engine(model);
   Context context = engine.context();
   for (int trial = 0; trial < (graph.symbols.empty() ? 1 : 3); ++trial) {
@@ -39,6 +38,11 @@ void expect_agreement(Random& random, const Graph& graph, const BuildSetup& setu
         << fmt::format("at {}, by {}\n", bindings, model->built().kernels())
         << to_text(model->plans()[0]);
   }
+}
+
+void expect_agreement(Random& random, const Graph& graph, const BuildSetup& setup,
+                      double tolerance) {
+  expect_same_results(random, graph, build(graph, setup), tolerance);
 }
 
 TEST(RandomGraphs, AgreeInFloat32) {
@@ -67,11 +71,60 @@ TEST(RandomGraphs, AgreeWhenPlannedForCudaInFloat16) {
   EXPECT_GT(prologues, 0) << "the graphs no longer reach this kind of fusion";
 }
 
+/// Compiled as users' graphs are. The seeds come in blocks, so that processes can share them out.
+class RandomGraphsForCuda : public testing::TestWithParam<std::tuple<Precision, int>> {
+ public:
+  static constexpr int kBlocks = 5;
+
+ protected:
+  static void check(bool on_device) {
+    const int block = std::get<int>(GetParam());
+    CompileOptions options;
+    options.target = "cuda";
+    options.precision = std::get<Precision>(GetParam());
+    options.plan_only = !on_device;
+    options.threads = 2;
+    options.tune = block == 0 ? Tune::automatic : Tune::none;
+    const TemporaryFolder cache;
+    options.cache_dir = cache.path();
+    const double tolerance = options.precision == Precision::fp32   ? 1e-5
+                             : options.precision == Precision::fp16 ? 5e-3
+                                                                    : 4e-2;
+    const auto compare = [&](Random& random, const Graph& graph) {
+      const auto model = compile(graph, options);
+      expect_same_results(random, graph, on_device ? model : run_plan_on_cpu(*model), tolerance);
+    };
+    for_random_graphs(700000 + block * 20000, compare, graph_count() / kBlocks);
+  }
+};
+
+TEST_P(RandomGraphsForCuda, AgreeWhenThePlanRunsOnTheCpu) { check(false); }
+
+TEST_P(RandomGraphsForCuda, AgreeOnTheGpu) {
+  if (const std::string obstacle = target_obstacle("cuda"); !obstacle.empty()) {
+    GTEST_SKIP() << "needs a GPU: " << obstacle;
+  }
+  check(true);
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, RandomGraphsForCuda,
+                         testing::Combine(testing::Values(Precision::fp32, Precision::fp16,
+                                                          Precision::bf16),
+                                          testing::Range(0, RandomGraphsForCuda::kBlocks)),
+                         [](const auto& test) {
+                           return fmt::format("{}_{}", std::get<Precision>(test.param),
+                                              std::get<int>(test.param));
+                         });
+
 TEST(RandomGraphs, GiveTheSameBitsAfterSavingAndLoading) {
   const TemporaryFolder folder;
   for_random_graphs(400000, [&](Random& random, const Graph& graph) {
-    const auto precision = random.among<DType>({DType::float32, DType::float16, DType::bfloat16});
-    const auto model = build(graph, {.precision = precision});
+    CompileOptions options;
+    options.target = "cpu";
+    options.threads = 2;
+    options.precision =
+        random.among<Precision>({Precision::fp32, Precision::fp16, Precision::bf16});
+    const auto model = compile(graph, options);
     model->save(folder.path() / "first.kiln");
     const auto loaded = load(folder.path() / "first.kiln", model->options());
     const Tensors inputs = random.inputs(graph, random_bindings(random, graph));

@@ -2,7 +2,7 @@ import pytest
 import torch
 from backends import BACKENDS, Backend
 
-from tensorkiln import _native
+from tensorkiln import _native, testing
 from tensorkiln._options import find_cuda_libraries
 
 # PyTorch's threads spin while they wait, which on a busy machine costs far more than they save.
@@ -43,6 +43,17 @@ def _parameters(backends, thorough=()):
 @pytest.fixture(params=_parameters(BACKENDS, thorough=["plan-fp32"]))
 def backend(request) -> Backend:
     """Every way to run a model."""
+    return request.param
+
+
+_QUICK = ("cpu-fp32", "plan-fp16", "cuda-fp32", "cuda-fp16")
+
+
+@pytest.fixture(
+    params=_parameters(testing.BACKENDS, {each.name for each in testing.BACKENDS} - {*_QUICK})
+)
+def parity_backend(request) -> testing.Backend:
+    """Every target in every precision."""
     return request.param
 
 

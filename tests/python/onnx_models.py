@@ -21,7 +21,8 @@ def parse(graph, opset=18, domains=(), **weights):
 
 def one_node(text, opset, inputs, weights):
     """From such as "y = Relu(x)". Its inputs have the types of those arrays."""
-    model = parse(f"g () => () {{ {text} }}", opset, **weights)
+    domains = [domain for domain in ("ai.onnx.ml", "com.microsoft") if domain in text]
+    model = parse(f"g () => () {{ {text} }}", opset, domains, **weights)
     for name, array in inputs.items():
         element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
         model.graph.input.append(onnx.helper.make_tensor_value_info(name, element, array.shape))
@@ -45,14 +46,7 @@ def build(model, backend="cpu", **options):
 
 
 def assert_same(ours, theirs, bound=1e-5):
-    """Floats within `bound` of the largest value, and all else equal."""
-    for mine, expected in zip(ours, theirs, strict=True):
-        assert (mine.dtype, mine.shape) == (expected.dtype, expected.shape)
-        if expected.dtype.kind == "f":
-            largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-            np.testing.assert_allclose(mine, expected, rtol=0, atol=bound * largest)
-        else:
-            np.testing.assert_array_equal(mine, expected)
+    tk.testing.assert_close(list(ours), list(theirs), bound)
 
 
 def reference_oracle(model):

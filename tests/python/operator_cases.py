@@ -13,7 +13,17 @@ import torchvision
 from backends import Net, randomized
 from torch import nn
 
+import tensorkiln as tk
+
 aten = torch.ops.aten
+
+#: They give back their input, or what is known when the engine is built.
+_VANISHING = """clone contiguous detach alias lift_fresh_copy dropout feature_dropout
+    alpha_dropout native_dropout hann_window hamming_window blackman_window bartlett_window
+    fft_fftfreq fft_rfftfreq full full_like new_full scalar_tensor ones ones_like new_ones zeros
+    zeros_like new_zeros empty empty_like new_empty empty_strided new_empty_strided empty_permuted
+    tril_indices triu_indices arange"""
+VANISHING = [f"aten::{name}" for name in _VANISHING.split()]
 
 
 @dataclasses.dataclass
@@ -25,6 +35,10 @@ class Case:
 
     def inputs(self):
         return tuple(draw() for draw in self.draws)
+
+    def case(self):
+        keys = [key if "::" in key else f"aten::{key}" for key in self.covers]
+        return tk.testing.Case(keys, self.make_model(), self.inputs, may_vanish=VANISHING)
 
 
 CASES = []
@@ -195,6 +209,7 @@ for corners in (False, True):
     row("_upsample_bicubic2d_aa", resized(None, "bicubic", None, align_corners=corners, antialias=True), f(2, 3, 1, 7, 26), name=f"corners-{corners}")
 row("upsample_bilinear2d", lambda x: aten.upsample_bilinear2d(x, [5, 9], False, 1.7, None), f(1, 2, 3, 4, dtype=torch.float64), name="factor-by-axis")
 row("grid_sampler", sampled("bilinear", "bicubic"), f(2, 3, 5, 7), between(-2.5, 2.5, 2, 4, 6, 2))
+row("grid_sampler", lambda x, g: [F.grid_sample(x, g * 0.9, mode, align_corners=False) for mode in ("bilinear", "bicubic")], f(1, 2, 3, 700), between(-1, 1, 1, 4, 6, 2), name="one-grid-for-a-wide-image")
 row("grid_sampler", sampled("nearest"), f(2, 3, 5, 8), lambda: i(2, 9, 6, 2, low=-24, high=25)() / 8, name="ties")
 row("grid_sampler_2d grid_sampler_3d", lambda x, g: (aten.grid_sampler_3d(x, g, 0, 0, False), aten.grid_sampler_3d(x, g, 0, 2, True), aten.grid_sampler_2d(x[:, :, 0, :1], g[:, 0, ..., :2], 0, 2, True)), f(2, 3, 4, 5, 6), between(-1.5, 1.5, 2, 2, 3, 4, 3))
 row("torchvision::roi_align", aligned(1, 2), f(2, 5, 9, 11), regions)
@@ -255,8 +270,9 @@ row("max_unpool2d max_unpool3d", lambda x: (F.max_unpool2d(*F.max_pool2d(x, 2, r
 row("unfold im2col col2im", lambda x, c: (x.unfold(2, 3, 2), x.unfold(-1, 2, 2), F.unfold(x, (2, 3), (2, 1), 1, (1, 2)), F.unfold(x[0], 2), F.fold(c, (4, 5), (2, 3), 1, (1, 0), (2, 1)), F.fold(c[0], (4, 5), (2, 3))), f(2, 3, 6, 7), f(2, 12, 9))
 
 # Activations
-ACTIVATIONS = "relu relu6 hardtanh leaky_relu elu softplus hardsigmoid hardswish silu gelu sigmoid tanh"
+ACTIVATIONS = "relu relu6 hardtanh leaky_relu elu softplus hardsigmoid hardswish silu gelu tanh"
 row(ACTIVATIONS, each(ACTIVATIONS), between(-8, 8, 3, 43))
+row("sigmoid", torch.sigmoid, between(-8, 8, 3, 43))
 row("relu", each("relu relu6 hardtanh leaky_relu elu softplus hardsigmoid sigmoid tanh"), special(), name="special")
 row("hardtanh", lambda x: (F.hardtanh(x, -2, 0.5), F.leaky_relu(x, 3.0), F.elu(x, 0.3), F.softplus(x, 2, 3), F.gelu(x, approximate="tanh")), between(-4, 4, 99), name="arguments")
 row("relu", torch.relu, i(9), name="integers")
@@ -276,9 +292,9 @@ row("rsub", lambda x, y: (torch.add(x, y, alpha=3), torch.sub(x, 2, alpha=0.5), 
 row("add", lambda n, x, u, d: (n + 1.5, n * x, u + n, u * 3, x + d, n / 2, u + True), i(5, dtype=torch.int8), f(5), i(5, dtype=torch.uint8, low=0, high=255), f(dtype=torch.float64), name="promotion")
 row("add", lambda p, q: (p + q, p * q, p + 1, torch.maximum(p, q)), b(16), b(16), name="booleans")
 row("add", lambda n: (n + (2**60 + 1), n - 1, n // 3, n % 7, n == n + 1), wide_integers, name="wide-integers")
-row("add", lambda x, y: (x + y, x * x), f(), f(0, 3), name="rank-0-and-empty")
+row("add", lambda x, y: (x + y, x * x + x), f(), f(0, 3), name="rank-0-and-empty")
 row("add", lambda x, y: (x + y, x / 3), f(5, dtype=torch.float64), f(5), name="float64")
-DIVISIONS = lambda x, y: (x // y, x % y, torch.fmod(x, y), x.div(y, rounding_mode="floor"), x.div(y, rounding_mode="trunc"), x // -2, 7 % y)  # noqa: E731
+DIVISIONS = lambda x, y: (x // y, x % y, torch.fmod(-x, y), x.div(y, rounding_mode="floor"), x.div(y, rounding_mode="trunc"), x // -2, 7 % y)  # noqa: E731
 row("floor_divide remainder fmod", DIVISIONS, i(40), nonzero(40), name="integers")
 row("floor_divide", DIVISIONS, between(-9, 9, 40), nonzero(40), name="floats")
 row("floor_divide", lambda x: (x // 0.1, x // 0.0), lambda: i(40)().float(), name="near-whole")
@@ -288,17 +304,17 @@ row("clamp clamp_min clamp_max", lambda x, y: (x.clamp(-0.5, 0.2), x.clamp(max=0
 row("clamp", lambda x, n: (x.clamp(-1, 1), n.clamp(-2, 3), n.clamp(0.5)), special(), i(9), name="special")
 row("pow", lambda n, e: (n**e, 2 ** e.abs(), n.to(torch.uint8) ** e.abs().to(torch.uint8)), i(60, low=-3, high=4), i(60, low=-3, high=70), name="integer-exponents")
 row("erfc lgamma exp2 hypot ldexp round.decimals", lambda x, n: (x.erfc(), (x + 5).erfc(), x.lgamma(), x.exp2(), x.hypot(x[0]), x.ldexp(n), x.round(decimals=1), (x * 30).round(decimals=-1)), between(-3, 3, 33), i(33))
-row("fmin fmax copysign signbit angle", lambda x, y: (x.fmin(y), x.fmax(y), y.copysign(x), x.signbit(), x.angle(), x.hypot(y)), special(), special())
+row("fmin fmax copysign signbit angle", lambda x, y: (x.fmin(y), x.fmax(y), y.copysign(x), y.signbit(), x.angle(), x.hypot(y)), special(), special())
 
 # Logic
-row("bitwise_left_shift bitwise_right_shift __lshift__ __rshift__", lambda n, s: [(m << k, m >> k, m.bitwise_left_shift(3), torch.bitwise_right_shift(m, k)) for m, k in ((n, s), (n.char(), s.char()), (n.byte(), s.byte()))], i(90), i(90, low=-2, high=67))
+row("bitwise_left_shift bitwise_right_shift __lshift__ __rshift__", lambda n, s: [(m << k, m >> k, m.bitwise_left_shift(3), torch.bitwise_right_shift(~m, k)) for m, k in ((n, s), (n.char(), s.char()), (n.byte(), s.byte()))], i(90), i(90, low=-2, high=67))
 row("eq ne lt le gt ge", each("eq ne lt le gt ge"), special(), special())
 row("eq", lambda n, x, u: (n > 0.5, n == x, u < n, n >= 2, u == u[0], (n > 0) == 1), i(30, dtype=torch.int8), lambda: i(30)().float(), i(30, dtype=torch.uint8, low=0, high=255), name="promotion")
 row("logical_and logical_or logical_xor logical_not", lambda x, n: (*each("logical_and logical_or logical_xor")(x, n), x.logical_not()), special(), i(9, low=0, high=3))
 row("bitwise_and bitwise_or bitwise_xor bitwise_not", lambda n, p: (n & 6, n | p, n ^ n[0], ~n, ~p, p & (n > 0)), i(9), b(9))
 row("isnan isinf", lambda x, n: (x.isnan(), x.isinf(), x.isfinite(), n.isinf(), n.isnan(), x.nan_to_num(1, 2, 3)), special(), i(3))
 row("where.self masked_fill", lambda p, x, n: (torch.where(p, x, n), torch.where(p, 2.0, x), x.masked_fill(p, -math.inf)), b(3, 1), f(3, 4), i(4))
-row("to type_as", lambda x, n: (x.long(), x.bool(), x.double(), n.float(), n.to(torch.uint8), n.type_as(x), x.half().float(), x.bfloat16().float()), between(-9, 9, 20), i(20))
+row("to type_as", lambda x, n: (x.long(), x.bool(), x.double(), n.float(), n.to(torch.uint8), (-n).type_as(x), x.half().float(), x.bfloat16().float()), between(-9, 9, 20), i(20))
 row("_to_copy", lambda x: aten._to_copy(x, dtype=torch.int32), between(-9, 9, 20))
 
 # Reductions
@@ -327,7 +343,7 @@ row("clone contiguous detach alias", lambda x: (x.clone(), x.t().contiguous(), x
 row("lift_fresh_copy", lambda x: x * torch.tensor([1.0, 2.0, 3.0]), f(3, 3))
 row("dropout feature_dropout alpha_dropout native_dropout", lambda x: (F.dropout(x, 0.5, False), F.dropout(x, 0.0), torch.feature_dropout(x, 0.5, False), torch.alpha_dropout(x, 0.5, False), aten.native_dropout(x, 0.5, False)[0]), f(2, 3, 4, 4))
 row("slice.Tensor select.int", lambda x: (x[1:], x[:, -3:-1], x[..., ::3], x[:, 1:99:2], x[-99:2], x[3:1], x[-1], x[:, 2, 1]), f(4, 5, 7))
-row("split split_with_sizes chunk unbind.int", lambda x: (x.split(3, 1), x.split([1, 0, 6], -1), x.chunk(3, 1), x.unbind()), f(2, 7))
+row("split split_with_sizes chunk unbind.int", lambda x: (x.split(3, 1), x.split([1, 0, 6], -1), x.chunk(4, 1), x.unbind()), f(2, 7))
 row("cat", lambda x, y, n: (torch.cat([x, y, x], 1), torch.cat([y, n], -2), torch.cat([x]), torch.cat([x, torch.empty(0)], 1)), f(2, 3), f(2, 4), i(1, 4))
 row("cat", lambda x: (torch.stack([x, -x], -1), x.narrow(1, 1, 2), x.movedim(0, 1), F.pixel_shuffle(x.view(1, 4, 3, 1), 2)), f(3, 4), name="decomposed")
 row("constant_pad_nd", lambda x, n: (F.pad(x, (1, 2)), F.pad(x, (-1, 2, 3, -2), value=1.5), F.pad(x, (0, -1)), F.pad(n, (1, 1), value=7)), f(2, 4, 5), i(3))

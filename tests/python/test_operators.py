@@ -8,39 +8,34 @@ from torch import nn
 
 import tensorkiln as tk
 from tensorkiln import _native
-from tensorkiln._torch.conversion import Conversion
+
+#: One for each kind of kernel, at sizes that end inside a tile: `make test-sanitizer`.
+SANITIZED = """conv2d-equal-sizes conv2d-depthwise conv2d-groups conv2d-point conv2d-stem
+    conv_transpose2d-doubling linear matmul-broadcast layer_norm layer_norm-wide group_norm
+    max_pool2d-ceil sum-long max.dim cat constant_pad_nd embedding gather index_add scatter_reduce
+    cumsum sort-long-with-ties topk nonzero.default torchvision::nms scaled_dot_product_attention
+    scaled_dot_product_attention-masked scaled_dot_product_attention-odd lstm.input"""
 
 
-@pytest.fixture
-def converted(monkeypatch):
-    """The keys that converters were asked for, with and without their overloads."""
-    keys = set()
-    convert, as_number = Conversion._convert, Conversion.as_number
-
-    def spy(self, node, key):
-        name = key.removeprefix("aten::")
-        keys.update([name, name.partition(".")[0]])
-        return convert(self, node, key)
-
-    def spy_on_numbers(*args):
-        keys.add("_local_scalar_dense")
-        return as_number(*args)
-
-    monkeypatch.setattr(Conversion, "_convert", spy)
-    monkeypatch.setattr(Conversion, "as_number", spy_on_numbers)
-    return keys
-
-
+@pytest.mark.parity
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_operator(case, backend, converted):
-    backend.check(case.make_model(), case.inputs, fallback=False)
-    assert set(case.covers) <= converted
+@pytest.mark.parametrize(
+    "row",
+    [
+        pytest.param(
+            row, id=row.name, marks=[pytest.mark.sanitizer] * (row.name in SANITIZED.split())
+        )
+        for row in CASES
+    ],
+)
+def test_operator(row, parity_backend):
+    row.case().check(parity_backend)
 
 
+@pytest.mark.parity
 def test_every_converter_has_a_row():
-    covered = {key if "::" in key else f"aten::{key}" for case in CASES for key in case.covers}
-    assert set(_native.converter_keys()) == covered
+    assert tk.testing.untested([row.case() for row in CASES], "aten", user=False) == []
+    assert set(SANITIZED.split()) <= {row.name for row in CASES}
 
 
 def spelled_in_gathers(x, boxes):

@@ -1,5 +1,6 @@
 """Random mixes of the operators whose layouts, fusion and buffers interact."""
 
+import pytest
 import torch
 import torch.nn.functional as F
 from backends import assert_close, run_pytorch
@@ -89,6 +90,7 @@ def build(steps, example, returned):
     return model
 
 
+@pytest.mark.parity
 @settings(
     max_examples=60,
     derandomize=True,
