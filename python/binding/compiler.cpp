@@ -79,7 +79,10 @@ void bind_compiler(nb::module_& module) {
       },
       nb::arg("target"), nb::arg("device") = 0, unlocked);
   module.def(
-      "run_plan_on_cpu", [](const Model& model) { return Model{run_plan_on_cpu(*model.compiled)}; },
+      "run_plan_on_cpu",
+      [](const Model& model) {
+        return Model{run_plan_on_cpu(*model.compiled), model.pinned};
+      },
       unlocked);
   module.def(
       "compile_cuda_kernels",

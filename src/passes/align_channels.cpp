@@ -28,6 +28,13 @@ Value regroup(Builder& builder, Value x, std::int64_t channels, std::int64_t run
   return builder.transpose(builder.reshape(x, shape), inverse_permutation(order));
 }
 
+/// Integers are padded as they are stored, before the cast through which a product reads them.
+Value integers_of(Graph& graph, Value operand) {
+  const Value integers = graph.producer(operand)->inputs[0];
+  if (const Tensor* data = graph.data(operand)) graph.set_data(integers, *data);
+  return integers;
+}
+
 }  // namespace
 
 Graph align_channels(const Graph& graph) {
@@ -40,13 +47,10 @@ Graph align_channels(const Graph& graph) {
         const std::int64_t channels = builder.size(node.inputs[0], 1).value();
         if (channels % multiple == 0 || builder.dtype(node.inputs[0]) != DType::float32) return {};
 
-        // Integers are padded as they are stored, before the cast through which they are read.
         const bool in_int8 = precision == DType::int8;
-        const auto stored = [&](Value v) {
-          return in_int8 ? builder.graph().producer(v)->inputs[0] : v;
-        };
-        const Value x = stored(node.inputs[0]);
-        const Value weights = stored(node.inputs[1]);
+        const Value x = in_int8 ? integers_of(builder.graph(), node.inputs[0]) : node.inputs[0];
+        const Value weights =
+            in_int8 ? integers_of(builder.graph(), node.inputs[1]) : node.inputs[1];
         const auto convolve = [&](const ops::Conv& conv, const Values& inputs) {
           return in_int8 ? apply_to_integers(builder, conv, inputs) : builder.emit(conv, inputs);
         };
