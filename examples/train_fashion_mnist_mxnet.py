@@ -10,7 +10,7 @@ import mxnet as mx
 import numpy as np
 from mxnet.gluon import nn
 
-STEPS, BATCH = 400, 64
+STEPS, BATCH, RATE = 400, 64, 3e-3
 
 
 def convolution(channels: int, stride: int = 1) -> nn.HybridSequential:
@@ -44,8 +44,8 @@ def main() -> None:
     network = Network()
     network.initialize(mx.init.Xavier())
     network.hybridize()
-    schedule = mx.lr_scheduler.CosineScheduler(STEPS, 3e-3)
-    trainer = mx.gluon.Trainer(network.collect_params(), "adam", {"lr_scheduler": schedule})
+    options = {"learning_rate": RATE, "lr_scheduler": mx.lr_scheduler.CosineScheduler(STEPS, RATE)}
+    trainer = mx.gluon.Trainer(network.collect_params(), "adam", options)
     cross_entropy = mx.gluon.loss.SoftmaxCrossEntropyLoss()
     for chosen in np.random.randint(len(images), size=(STEPS, BATCH)):
         with mx.autograd.record():

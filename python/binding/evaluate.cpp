@@ -46,7 +46,7 @@ void bind_runners(nb::module_& module) {
              new (self) UnoptimisedModel(engine.compiled, to_string(path), import);
            })
       .def("run", unlocked(&UnoptimisedModel::run))
-      .attr("name") = std::string(UnoptimisedModel::kName);
+      .def_prop_ro("name", &UnoptimisedModel::name);
   module.def("run_in_batches",
              [](const Model& engine, const nb::list& inputs, const nb::callable& run) {
                return to_arrays(run_in_batches(

@@ -143,6 +143,7 @@ def verify(
     other, notes = None, list[str]()
     if model is None:
         source = _native.SourceGraph.of_engine(engine._model)
+        notes.append("The engine's own graph stood for the model, so its passes were not checked.")
     elif is_file_model(model):
         file = open_file_model(model, None, None, None, params, outputs, None, len(hosts))
         source = _native.SourceGraph.of_file(engine._model, file.path, file.how, hosts)

@@ -118,6 +118,8 @@ def main():
 
     import mxnet as mx
 
+    if [int(part) for part in mx.__version__.split(".")[:2]] >= [1, 6]:
+        os.environ.setdefault("MXNET_SUBGRAPH_BACKEND", "NONE")  # It would fuse operators.
     symbol = mx.sym.load(options.symbol)
     if options.outputs:
         internals = symbol.get_internals()

@@ -18,10 +18,9 @@ Report evaluate(const Arguments& arguments) {
   std::optional<RecordedOutputs> recorded;
   if (!arguments.reference.empty()) recorded.emplace(arguments.reference, engine);
   UnoptimisedModel unoptimised(subject.engine, subject.model, subject.import);
-  Evaluation evaluation(
-      engine, arguments.evaluation,
-      recorded ? "the recording " + arguments.reference : std::string(UnoptimisedModel::kName),
-      !recorded);
+  Evaluation evaluation(engine, arguments.evaluation,
+                        recorded ? "the recording " + arguments.reference : unoptimised.name(),
+                        !recorded);
 
   const bool shows_progress =
       arguments.progress > 0 || (arguments.progress == 0 && isatty(STDERR_FILENO) != 0);

@@ -49,8 +49,7 @@ Report verify(const Arguments& arguments) {
     found.notes.emplace_back("The inputs were made up.");
   if (subject.model.empty()) {
     found.notes.emplace_back(
-        "With no --model, the engine's own graph stood for it, so a pass is not told from a "
-        "converter.");
+        "With no --model, the engine's own graph stood for it, so its passes were not checked.");
   }
   return {to_text(found), to_json(found), found.ok()};
 }

@@ -156,7 +156,8 @@ std::shared_ptr<const CompiledModel> compile_plain(const Graph& graph, const Com
 
 std::shared_ptr<const CompiledModel> compile_reference(const Graph& graph,
                                                        const CompiledModel& like) {
-  const Target& target = like.routines().externals.empty() ? cpu::target() : like.target();
+  const bool needs_device = !like.routines().externals.empty() && !like.routines().delegate;
+  const Target& target = needs_device ? like.target() : cpu::target();
   return prepare_plain(graph, target, like, DType::float32,
                        {false, like.data().numerics.strict_nan});
 }

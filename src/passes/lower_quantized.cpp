@@ -43,6 +43,10 @@ Graph lower_quantized(Graph graph, const Log& log) {
                 (node.op.is<ops::MatMul>() && graph.type(node.output()).dtype == DType::int8);
   }
   if (!has_work) return graph;
+  for (Label& label : graph.labels) {
+    const Node* node = graph.producer(label.value);
+    if (node != nullptr && node->op.is<ops::Dequantize>()) label.value = node->inputs[0];
+  }
   const std::vector<Pass> passes{
       {"sign_quantized", sign_quantized},
       {"fold_constants", fold_constants},

@@ -154,8 +154,8 @@ Graph quantize_layers(const Graph& graph, const std::map<Value, double>& limits)
 
   std::map<Value, Value> activations;
   std::map<std::pair<Value, bool>, Value> weights;
-  return rewrite_computation(
-      graph, [&](Rewriter& builder, const Node& node) -> std::optional<Value> {
+  Graph result =
+      rewrite_computation(graph, [&](Rewriter& builder, const Node& node) -> std::optional<Value> {
         const Node& old = *graph.producer(node.output());
         Values inputs = node.inputs;
         for (int i = 0; i < std::ssize(inputs); ++i) {
@@ -181,6 +181,11 @@ Graph quantize_layers(const Graph& graph, const std::map<Value, double>& limits)
         if (inputs == node.inputs) return std::nullopt;
         return builder.emit(node.op, inputs);
       });
+  // What the engine keeps of such a value is its integers.
+  for (Label& label : result.labels) {
+    if (activations.contains(label.value)) label.value = activations.at(label.value);
+  }
+  return result;
 }
 
 Graph replace_int8_precision(const Graph& graph, DType precision) {

@@ -24,6 +24,9 @@ class UnoptimisedModel {
   /// With no path, the engine's own graph stands for the model.
   UnoptimisedModel(SharedModel engine, std::filesystem::path path, frontends::ImportOptions import);
 
+  std::string name() const {
+    return std::string(kName) + (path_.empty() ? " for the engine's optimised graph" : "");
+  }
   /// It takes any number of samples.
   Tensors run(const Tensors& inputs);
 

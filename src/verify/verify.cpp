@@ -36,12 +36,15 @@ Reference own_reference(const CompiledModel& engine, const Graph& source, const 
 
 class Comparison {
  public:
+  /// `outputs` are those of an ordinary call, with nothing added to the engine's plan.
   Comparison(const CompiledModel& engine, const Graph& source, const Tensors& inputs,
-             const Reference& reference)
+             const Tensors& outputs, const Reference& reference)
       : engine_(engine),
+        outputs_(outputs),
         reference_(reference),
+        as_read_(reference.values),
         source_(source, inputs_for_source(engine, source, inputs), reference.values),
-        optimised_(engine.graph(), inputs, reference.values) {
+        optimised_(engine.graph(), inputs, as_read_) {
     choose_survivors(bind_inputs(engine.graph(), inputs));
     own_ = watched(inputs, {});
     forced_ = replacements_.empty() ? own_ : watched(inputs, replacements_);
@@ -75,15 +78,14 @@ class Comparison {
     }
   }
 
-  /// `outputs` are those of the engine itself, with nothing added to its plan.
-  void compare_outputs(const Tensors& outputs, Report& report) const {
+  void compare_outputs(Report& report) const {
     const auto never = [](const Label&) { return false; };
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
       const Label& label = *source_.find(LabelledGraph::output_label(i));
       const Piece source = source_.piece(label, never);
       const Piece optimised = optimised_.piece(*optimised_.find(label.name), never);
       const Tensor& expected = reference_.outputs[i];
-      const double error = relative_error(outputs[i], expected);
+      const double error = relative_error(outputs_[i], expected);
       // Once a fault is known, no replay is needed to explain the error.
       const double bound = Tolerance(source, optimised, engine_.data().numerics.tf32)
                                .for_whole_model()
@@ -98,8 +100,7 @@ class Comparison {
               ? "The output is right while the values between are copied out, and wrong otherwise, "
                 "which points to the memory plan or a race."
               : "Each kernel is within its tolerance, but their errors add up to more than "
-                "rounding "
-                "explains.",
+                "rounding explains.",
           {},
           error,
           bound};
@@ -119,12 +120,14 @@ class Comparison {
       const bool is_sized = is_bound(survivor.type.shape, bindings);
       const Ints sizes = is_sized ? sizes_at(survivor.type.shape, bindings) : Ints();
       // A call that was captured in other parts this time has other values under its labels.
-      if (is_float(imported.dtype) != is_float(survivor.type.dtype) ||
+      const bool is_real = is_float(survivor.type.dtype) || !survivor.quantization.empty();
+      if (is_float(imported.dtype) != is_real ||
           (is_sized && is_static(imported.shape) && static_sizes(imported.shape) != sizes)) {
         continue;
       }
       if (survivor.is_replaceable && is_sized && sizes == expected.sizes) {
-        Tensor stored = expected.dense(survivor.type.dtype);
+        Tensor stored = survivor.to_stored(expected);
+        if (!survivor.quantization.empty()) as_read_[survivor.label] = survivor.from_stored(stored);
         if (!loses_finiteness(stored, expected)) replacements_[survivor.label] = std::move(stored);
       }
       survivors_[label->name] = std::move(survivor);
@@ -135,7 +138,11 @@ class Comparison {
   }
 
   NamedValues watched(const Tensors& inputs, const NamedValues& replacements) const {
-    Watched run = watch(engine_, inputs, replacements);
+    Watched run =
+        has_values_between() ? watch(engine_, inputs, replacements) : Watched{{}, outputs_};
+    for (auto& [label, value] : run.values) {
+      if (survivors_.contains(label)) value = survivors_.at(label).from_stored(value);
+    }
     for (std::size_t i = 0; i < run.outputs.size(); ++i) {
       run.values[LabelledGraph::output_label(i)] = run.outputs[i];
     }
@@ -185,7 +192,9 @@ class Comparison {
   }
 
   const CompiledModel& engine_;
+  const Tensors& outputs_;
   const Reference& reference_;
+  NamedValues as_read_;  ///< The reference's values, quantized where the engine's are.
   LabelledGraph source_;
   LabelledGraph optimised_;
   /// Those that are compared. An output has an empty one.
@@ -231,9 +240,9 @@ Report verify_engine(const SharedModel& engine, const Graph& source, const Tenso
     reference->values[LabelledGraph::output_label(i)] = reference->outputs[i];
   }
 
-  Comparison comparison(*engine, source, inputs, *reference);
+  Comparison comparison(*engine, source, inputs, outputs, *reference);
   comparison.compare_values(report);
-  comparison.compare_outputs(outputs, report);
+  comparison.compare_outputs(report);
   if (!comparison.has_values_between() && source.origins.size() > 1) {
     report.notes.emplace_back(
         "Only the outputs were compared: the engine and the reference share no other value.");

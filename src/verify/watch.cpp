@@ -1,8 +1,10 @@
 #include "verify/watch.h"
 
 #include <set>
+#include <span>
 #include <utility>
 
+#include "ops/quantize.h"
 #include "runtime/sequencer.h"
 #include "verify/host_runner.h"
 
@@ -100,6 +102,19 @@ class Instrumenter {
   std::map<Value, Value> replaced_;
 };
 
+/// The label of a dequantized value is on its integers. Gives false if their scale is not fixed.
+bool read_quantization(const Graph& graph, Survivor& survivor) {
+  for (const Label& label : graph.labels) {
+    const Node* node = label.name == survivor.label ? graph.producer(label.value) : nullptr;
+    if (node == nullptr || !node->op.is<ops::Dequantize>()) continue;
+    for (const Value operand : std::span(node->inputs).subspan(1)) {
+      if (graph.data(operand) == nullptr) return false;
+      survivor.quantization.push_back(graph.data(operand)->dense(graph.type(operand).dtype));
+    }
+  }
+  return true;
+}
+
 Tensors run_routines(const CompiledModel& model, const Tensors& inputs, const Bindings& bindings) {
   const std::unique_ptr<Executor> executor = model.built().programs.front()->executor();
   Sequencer sequencer(model, *executor);
@@ -118,7 +133,22 @@ Tensors run_routines(const CompiledModel& model, const Tensors& inputs, const Bi
 
 }  // namespace
 
+Tensor Survivor::to_stored(const Tensor& value) const {
+  if (quantization.empty()) return value.dense(type.dtype);
+  Tensors operands = quantization;
+  operands.insert(operands.begin(), value.dense(DType::float32));
+  return ops::Quantize{type.dtype}.evaluate(operands);
+}
+
+Tensor Survivor::from_stored(const Tensor& stored) const {
+  if (quantization.empty()) return stored;
+  Tensors operands = quantization;
+  operands.insert(operands.begin(), stored);
+  return ops::Dequantize{}.evaluate(operands);
+}
+
 std::vector<Survivor> find_survivors(const CompiledModel& model) {
+  if (model.routines().delegate) return {};  // Another runtime keeps its values to itself.
   const Routine& main = model.routines().main;
   std::vector<Survivor> survivors;
   for (const Stage& stage : main.stages) {
@@ -149,6 +179,7 @@ std::vector<Survivor> find_survivors(const CompiledModel& model) {
         survivor.kernel =
             fmt::format("{} ({})", steps_of_earlier_plans + step, plan.steps[step].summary());
       }
+      if (ops::is_byte(place.dtype) && !read_quantization(model.graph(), survivor)) continue;
       survivors.push_back(std::move(survivor));
     }
   }

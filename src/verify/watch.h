@@ -17,6 +17,11 @@ struct Survivor {
   std::string kernel;  ///< The one that writes it last, such as "3 (conv+add+max)"; or empty.
   /// Whether the memory is its own, so that another value can be put there.
   bool is_replaceable = false;
+  /// If the memory holds the value quantized: the scale, and perhaps the zero point.
+  Tensors quantization = {};
+
+  Tensor to_stored(const Tensor& value) const;
+  Tensor from_stored(const Tensor& stored) const;
 };
 
 /// Those of the main graph. What lies inside a branch or a loop has no label.

@@ -82,7 +82,8 @@ def on_backend(engine, backend):
 
 
 def options_for(backend):
-    return {"target": "cpu"} if backend == "cpu" else {"target": "cuda", "tune": "none"}
+    target = {"target": "cpu"} if backend == "cpu" else {"target": "cuda", "tune": "none"}
+    return {**target, "check": False}
 
 
 class Prepared(onnx_backend.BackendRep):

@@ -1,4 +1,4 @@
-"""`verify` must stay quiet on right engines of every operator and many models: `make test-verify`."""
+"""`verify` must stay quiet on right engines of operators and models: `make test-verify`."""
 
 import contextlib
 
@@ -41,6 +41,8 @@ def test_a_case_of_onnxs_suite(case, capfd):
         engine = tk.compile(case.model(), tuple(inputs), target="cpu", check=False)
     except tk.UnsupportedError as error:
         pytest.skip(f"it needs an input's values to be compiled: {error}")
+    if case.name == "test_averagepool_2d_ceil_last_window_starts_on_pad":
+        expected = None  # Its result has four digits, so ONNX Runtime stands in.
     for other in (expected, "self"):
         report = tk.verify(engine, case.model(), tuple(inputs), other)
         assert report.ok, report

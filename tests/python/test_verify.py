@@ -352,3 +352,13 @@ def test_the_command_checks_what_it_builds(mxnet_files):
     build = ["build", mxnet_files, *SHAPE_OPTIONS, "-o", "net.kiln", "-v"]
     assert "unoptimised model (a self-check) for made-up inputs" in command(*build).stderr
     assert "checked" not in command(*build, "--no-check").stderr
+
+
+def test_an_int8_engine_is_compared_at_its_integers(device):
+    model = deep_model({2: with_wrong_converter(3)}, depth=4).to(device)
+    draws = [images().to(device) for _ in range(9)]
+    engine = tk.compile(model, draws[0], precision="int8", calibration=draws[1:], check=False)
+    report = tk.verify(engine, model, draws[0])
+    assert [each.module for each in report.operators if each.at_fault] == ["2"]
+    assert report.first_divergence.cause == "converter"
+    assert sum(each.precision == "int8" for each in report.operators) >= 4

@@ -19,7 +19,7 @@ from torch.utils import _pytree as pytree
 
 from tensorkiln import _native
 from tensorkiln._errors import InputError
-from tensorkiln._host import to_host
+from tensorkiln._host import arrays_in, to_host
 from tensorkiln._log import Log
 from tensorkiln._options import Fallback
 from tensorkiln._structure import map_tensors
@@ -168,7 +168,7 @@ def as_function(model: Any) -> Callable[..., Any]:
         args, kwargs = map_tensors(
             (args, kwargs), is_tensor, lambda each: torch.as_tensor(each, device=device)
         )
-        with as_reference(module, torch.cuda.is_initialized()):
+        with as_reference(module, any(each.is_cuda for each in arrays_in((args, kwargs)))):
             return model(*args, **kwargs)
 
     return call
