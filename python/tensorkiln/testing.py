@@ -43,7 +43,7 @@ class Backend:
         if self.device == "cpu":
             return ""
         find_cuda_libraries()
-        return _native.target_obstacle(self.target)
+        return _native.target_obstacle("cuda") or _native.target_obstacle(self.target)
 
     def bound(self, long_sums: bool = False) -> float:
         """The error that one operator may make, as a share of its largest result."""
@@ -77,7 +77,8 @@ BACKENDS = tuple(
 
 def backends() -> list[Backend]:
     """Every target and precision that can run here."""
-    return [backend for backend in BACKENDS if not backend.obstacle()]
+    tensorrt = [Backend(f"tensorrt-{name}", "tensorrt", name, "cuda") for name in ("fp32", "fp16")]
+    return [backend for backend in (*BACKENDS, *tensorrt) if not backend.obstacle()]
 
 
 @dataclasses.dataclass(frozen=True)

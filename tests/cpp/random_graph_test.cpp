@@ -2,6 +2,9 @@
 
 #include "random_graph.h"
 
+#include <set>
+
+#include "passes/passes.h"
 #include "plan/memory.h"
 
 namespace tensorkiln::test {
@@ -47,6 +50,15 @@ void expect_agreement(Random& random, const Graph& graph, const BuildSetup& setu
 
 TEST(RandomGraphs, AgreeInFloat32) {
   for_random_graphs(0, [](Random& r, const Graph& g) { expect_agreement(r, g, {}, 1e-5); });
+}
+
+TEST(RandomGraphs, ReachThePassesThatRaiseComposites) {
+  std::set<std::string> found;
+  for_random_graphs(0, [&](Random& /*random*/, const Graph& graph) {
+    const Graph optimized = optimize(graph, std::nullopt, Log());
+    for (const Node& node : optimized.nodes()) found.emplace(node.op.name());
+  });
+  EXPECT_TRUE(found.contains("normalize") && found.contains("attention"));
 }
 
 TEST(RandomGraphs, AgreeWithoutOneDnn) {

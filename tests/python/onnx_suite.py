@@ -89,7 +89,7 @@ def options_for(backend):
 class Prepared(onnx_backend.BackendRep):
     def __init__(self, model, backend):
         self.backend = backend
-        super().__init__(model, options_for(backend))
+        super().__init__(model, {**options_for(backend), "log_level": "error"})
 
     def _engine_for(self, arrays):
         return on_backend(super()._engine_for(arrays), self.backend)
@@ -111,7 +111,7 @@ def check(case, backend):
 def compile_kernels(case):
     """With NVRTC, which needs no GPU."""
     find_cuda_libraries()
-    prepared = onnx_backend.prepare(case.model(), "CUDA", tune="none")
+    prepared = onnx_backend.prepare(case.model(), "CUDA", tune="none", log_level="error")
     engine = prepared._engine_for(prepared._by_name(case.data_sets()[0][0]))
     _native.compile_cuda_kernels(engine._model, 90)
 

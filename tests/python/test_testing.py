@@ -8,9 +8,10 @@ import pytest
 import torch
 from custom_operators import custom
 from onnx_models import parse
+from tensorrt_checks import OnnxRuntime, installed
 
 import tensorkiln as tk
-from tensorkiln.testing import BACKENDS, Case, assert_close
+from tensorkiln.testing import BACKENDS, Backend, Case, assert_close
 
 CPU = BACKENDS[0]
 
@@ -32,6 +33,16 @@ def test_a_right_converter_passes_everywhere_and_counts_as_tested():
     assert case.operators in tk.testing.untested([])
     assert case.operators not in tk.testing.untested([case])
     assert {each.precision for each in tk.testing.backends()} == {"fp32", "fp16", "bf16"}
+
+
+def test_tensorrt_must_take_the_operator():
+    """ONNX Runtime stands in for it."""
+    backend = Backend("tensorrt", "tensorrt", "fp32", "cpu")
+    with installed(OnnxRuntime("11.1")) as adapter:
+        Case("aten::tanh", torch.tanh, draw).check(backend)
+        assert len(adapter.jobs) == 1
+        with pytest.raises(tk.UnsupportedError):
+            Case("aten::lgamma", torch.lgamma, draw).check(backend)
 
 
 def test_a_slightly_wrong_converter_fails():
