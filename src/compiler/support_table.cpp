@@ -50,10 +50,11 @@ std::vector<SupportRow> tensorrt_table(const std::string& target) {
     rows.push_back({entry.key, "onnx", entry.condition, entry.author});
     const bool is_rtx = entry.condition.versions.contains("tensorrt_rtx");
     for (const tensorrt::Limit& limit : entry.handler) {
-      if (limit.lifted.empty() || (is_named && limit.binds(release))) {
+      if (limit.binds(is_named ? release : tensorrt::Release::newest(is_rtx))) {
         rows.back().limits.push_back(limit.text);
       } else if (!is_named && !is_rtx) {
-        rows.back().limits.push_back(fmt::format("{} before {}", limit.text, limit.lifted));
+        rows.back().limits.push_back(fmt::format("{} before {}{}", limit.text, limit.lifted,
+                                                 limit.stays_in_rtx ? " and in RTX" : ""));
       }
     }
   }

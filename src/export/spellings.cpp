@@ -175,10 +175,10 @@ Value adapt_axis(Builder& b, Pooling kind, Value x, int axis, const Dim& results
 bool onnx_has(const ops::Pool& pool, const Shape& from, const Shape& to, std::int64_t opset) {
   const ops::Window& w = pool.window;
   if (pool.kind == Pooling::sum) return false;
-  // ONNX Runtime 1.24 gets this one wrong.
-  if (pool.kind == Pooling::padded_mean && w.rank() == 3 && w.is_padded() && opset >= 19) {
-    return false;
-  }
+  // ONNX Runtime 1.24 miscounts these paddings.
+  const bool is_awkward =
+      (w.rank() == 2 && w.pad_after[0] > w.pad_before[1]) || (w.rank() == 3 && w.is_padded());
+  if (pool.kind == Pooling::padded_mean && is_awkward && opset >= 19) return false;
   if (pool.ceil_mode && (opset < 10 || pool.kind == Pooling::padded_mean)) return false;
   return all_of(iota(0, w.rank()), [&](std::int64_t i) {
     const Dim slack =

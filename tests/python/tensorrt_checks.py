@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ import pytest
 import torch
 from backends import assert_close, run_pytorch
 from mxnet_draws import draw_all
+from onnx_cases import ONLY_IN_FP32, RUNTIME_DEPARTS
 from onnx_models import oracle, reference_oracle
+from operator_cases import CASES
 from test_mxnet_operators import CASES as MXNET_CASES
 from test_mxnet_operators import recorded
 
@@ -29,9 +32,8 @@ OPSETS = {
 BOUNDS = {"fp32": 1e-5, "fp16": 5e-3}
 NO_GPU = {"device": 9999}
 
-needs_rtx = pytest.mark.skipif(
-    importlib.util.find_spec("tensorrt_rtx") is None, reason="needs tensorrt-rtx"
-)
+HAS_RTX = importlib.util.find_spec("tensorrt_rtx") is not None
+needs_rtx = pytest.mark.skipif(not HAS_RTX, reason="needs tensorrt-rtx")
 
 
 def nodes_in(graph):
@@ -149,6 +151,8 @@ def _save(model, examples, path, precision, **options):
 class Row:
     """One of PyTorch's operator cases."""
 
+    precisions = tuple(BOUNDS)
+
     def __init__(self, case):
         self.name, self._case = case.name, case
         self.by_reference = case.name == "neg-special"  # ONNX Runtime's Erf loses NaN.
@@ -163,8 +167,15 @@ class Row:
         return engine(*(x.clone() for x in self.inputs))
 
 
+def rows(names):
+    """As parameters of a test."""
+    cases = {case.name: case for case in CASES}
+    return pytest.mark.parametrize("row", [Row(cases[name]) for name in names], ids=names)
+
+
 class MxnetRow:
     by_reference = False
+    precisions = tuple(BOUNDS)
 
     def __init__(self, name):
         self.name, self._case = name, MXNET_CASES[name]
@@ -185,38 +196,59 @@ class MxnetRow:
         return [torch.as_tensor(result) for result in engine.run(feed).values()]
 
 
-def check_row(row, folder, releases=OPSETS):
-    """In FP32 and FP16. Gives the releases that took some of it."""
+class OnnxRow:
+    def __init__(self, row):
+        self._row = row
+        self.by_reference = any(re.search(each, str(row)) for each in RUNTIME_DEPARTS)
+        self.precisions = ("fp32",) if ONLY_IN_FP32.intersection(row.operators) else tuple(BOUNDS)
+
+    def save(self, path, precision):
+        case = self._row.case()
+        _save(case.model, self._row.inputs, path, precision)
+        self.expected = list(case.reference(**self._row.inputs))
+
+    def run(self, engine):
+        return list(engine.run(self._row.inputs).values())
+
+
+def saved(row, folder):
+    """Gives its engine file and its bound, in FP32 and then in FP16."""
+    for precision in row.precisions:
+        row.save(folder / f"{precision}.kiln", precision)
+        yield folder / f"{precision}.kiln", BOUNDS[precision]
+
+
+def run_for_every_release(row, path, bound):
+    """Gives the releases that took some of it."""
     takers = set()
-    for precision, bound in BOUNDS.items():
-        row.save(folder / "row.kiln", precision)
-        for release in releases:
-            with installed(OnnxRuntime(release, row.by_reference)):
-                engine = tk.load(
-                    folder / "row.kiln", target="tensorrt", log_level="error", **NO_GPU
-                )
-                try:
-                    assert_close(row.run(on_cpu(engine)), row.expected, bound)
-                except Exception as error:
-                    raise AssertionError(f"{precision} for {release}: {error}") from error
-            takers |= {release} if "tensorrt" in engine.requires else set()
+    for release in OPSETS:
+        with installed(OnnxRuntime(release, row.by_reference)):
+            engine = tk.load(path, target="tensorrt", log_level="error", **NO_GPU)
+            try:
+                assert_close(row.run(on_cpu(engine)), row.expected, bound)
+            except Exception as error:
+                raise AssertionError(f"{path.stem} for {release}: {error}") from error
+        takers |= {release} if "tensorrt" in engine.requires else set()
     return takers
 
 
-def assert_real_parser_agrees(engine_or_plan):
+def check_row(row, folder):
+    return set().union(*(run_for_every_release(row, *each) for each in saved(row, folder)))
+
+
+def assert_real_parser_agrees(engine):
     """Nothing that the table let in was sent back by TensorRT."""
-    plan = getattr(engine_or_plan, "plan", engine_or_plan)
-    reasons = "\n".join(partition.reason for partition in plan.partitions)
+    reasons = "\n".join(partition.reason for partition in engine.plan.partitions)
     assert "parser rejects" not in reasons, reasons
     assert "cannot build" not in reasons, reasons
 
 
-def build_row(row, folder, precisions=BOUNDS):
-    """With the real TensorRT-RTX."""
-    for precision in precisions:
-        row.save(folder / "row.kiln", precision)
-        engine = tk.load(folder / "row.kiln", target="tensorrt:rtx", log_level="error", **NO_GPU)
-        assert_real_parser_agrees(engine)
-        if "tensorrt" in engine.requires:
-            for file in tk.export_tensorrt(engine, folder / "row.plan"):
-                assert file.path.read_bytes()[:4] == b"ftrt"
+def build_with_rtx(path):
+    """Gives the number of plans."""
+    engine = tk.load(path, target="tensorrt:rtx", log_level="error", **NO_GPU)
+    assert_real_parser_agrees(engine)
+    if "tensorrt" not in engine.requires:
+        return 0
+    files = tk.export_tensorrt(engine, path.with_suffix(".plan"))
+    assert {file.path.read_bytes()[1:4] for file in files} == {b"trt"}
+    return len(files)

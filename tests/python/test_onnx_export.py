@@ -57,6 +57,12 @@ def test_functions_that_onnx_lacks(tmp_path):
     check_model(model, tuple(torch.randn(2, 11)), draws, tmp_path)
 
 
+def test_a_mean_that_counts_more_padding_above_than_beside(tmp_path):
+    """ONNX Runtime's own pool gets it wrong from opset 19."""
+    pool = nn.AvgPool2d(3, 1, (1, 0))
+    check_model(pool, torch.randn(1, 2, 5, 6), [(torch.randn(1, 2, 5, 6),)], tmp_path)
+
+
 def test_some_mxnet_cases(tmp_path):
     for name in [
         "box_nms-classes",

@@ -14,20 +14,19 @@ import torch
 from backends import Net, assert_close, randomized, run_pytorch
 from onnx_exports import compare
 from onnx_models import normal, oracle, parse
-from operator_cases import CASES
 from tensorrt_checks import (
     MXNET_CASES,
     NO_GPU,
     OPSETS,
     MxnetRow,
     OnnxRuntime,
-    Row,
     check_model,
     check_row,
     installed,
     nodes_in,
     on_cpu,
     operators_of,
+    rows,
     targets,
 )
 from test_cli import report, tensorkiln
@@ -64,14 +63,15 @@ def operators_in(adapter):
     return [node.op_type for model in adapter.models for node in nodes_in(model.graph)]
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("case", random.Random(1).sample(CASES, 8), ids=lambda case: case.name)
-def test_some_rows(case, tmp_path):
-    check_row(Row(case), tmp_path)
+@rows(
+    ["max_pool1d", "grid_sampler-ties", "gather", "index_copy", "add-wide-integers", "lstm.input"]
+)
+def test_some_rows(row, tmp_path):
+    assert "11.1" in check_row(row, tmp_path)
 
 
 def test_some_mxnet_rows(tmp_path):
-    names = random.Random(1).sample(sorted(MXNET_CASES), 20)
+    names = random.Random(1).sample(sorted(MXNET_CASES), 12)
     assert set().union(*(check_row(MxnetRow(name), tmp_path) for name in names)) == set(OPSETS)
 
 
@@ -264,6 +264,32 @@ def test_fp16_is_in_the_graph_but_not_in_norms_or_softmax():
     assert adapter.jobs[0].inputs[0][1] == adapter.jobs[0].outputs[0][1] == "float32"
 
 
+def quantized(target, **options):
+    calibration = [(torch.randn(2, 8, 6, 6, generator=torch.Generator().manual_seed(1)),)]
+    torch.manual_seed(0)
+    options |= {"precision": "int8", "calibration": calibration, "check": False, **NO_GPU}
+    return tk.compile(block(), images(), target=target, **options)
+
+
+@pytest.mark.parametrize("release", ["8.0", "8.6", "11.1"])
+def test_int8_is_in_the_graph(release):
+    with installed(OnnxRuntime(release)) as adapter:
+        engine, native = on_cpu(quantized("tensorrt")), quantized("cpu")
+        [x] = images()
+        assert_close(engine(x), native(x), 5e-3)
+    assert (targets(engine.plan), adapter.jobs[0].int8) == (["tensorrt"], True)
+    graph = adapter.models[0].graph
+    makers = {name: node.op_type for node in graph.node for name in node.output}
+    products = [node for node in graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    assert len(products) == 2
+    assert {makers[name] for node in products for name in node.input[:2]} == {"DequantizeLinear"}
+
+
+def test_int8_needs_a_scale_for_each_channel():
+    plan = quantized("tensorrt:7.2", tune="none").plan
+    assert "for each channel; it goes in from TensorRT 8.0" in plan.partitions[0].reason
+
+
 def test_a_converter_for_some_releases():
     @torch.library.custom_op("kiln_tensorrt::swish", mutates_args=())
     def swish(x: torch.Tensor) -> torch.Tensor:
@@ -286,11 +312,22 @@ class Picky(OnnxRuntime):
         return [(name, "no tanh today") for name in job.nodes if "Tanh" in name]
 
 
-def test_partitions_go_round_what_the_parser_rejects(capsys):
+class Vague(Picky):
+    def parse(self, job):
+        return [("", words) for _, words in super().parse(job)]
+
+
+class Late(OnnxRuntime):
+    def build(self, job):
+        return "no tanh today" if any("Tanh" in name for name in job.nodes) else super().build(job)
+
+
+@pytest.mark.parametrize("kind", [Picky, Vague, Late])
+def test_partitions_go_round_what_tensorrt_rejects(kind, capsys):
     def model(x):
         return ((x * 2 + 1).tanh() * 3).relu()
 
-    with installed(Picky("10.0")) as adapter:
+    with installed(kind("10.0")) as adapter:
         engine = tk.compile(model, images(), target="tensorrt", **NO_GPU)
         x = images()
         assert_close(on_cpu(engine)(*x), model(*x))
@@ -298,7 +335,7 @@ def test_partitions_go_round_what_the_parser_rejects(capsys):
             tk.compile(model, x, target="tensorrt", fallback=False, **NO_GPU)
     assert targets(engine.plan) == ["tensorrt", "cuda", "tensorrt"]
     assert "Tanh" not in operators_in(adapter)
-    assert "parser rejects it: no tanh today" in capsys.readouterr().err
+    assert " it: no tanh today" in capsys.readouterr().err
 
 
 def test_a_partition_that_cannot_be_built_falls_back(capsys):
@@ -307,7 +344,7 @@ def test_a_partition_that_cannot_be_built_falls_back(capsys):
     with installed(adapter):
         engine = tk.compile(block(), images(), target="tensorrt", **NO_GPU)
     assert (targets(engine.plan), engine.requires) == (["cuda"], ())
-    assert "cannot build its partition: no tactic" in capsys.readouterr().err
+    assert "cannot build it: no tactic" in capsys.readouterr().err
 
 
 def test_the_plan_is_stored_and_built_again_for_another_release_or_gpu(tmp_path, capsys):

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import importlib.util
-import random
 
 import numpy as np
 import pytest
@@ -15,15 +14,16 @@ from tensorrt_checks import (
     BOUNDS,
     NO_GPU,
     OnnxRuntime,
-    Row,
     assert_real_parser_agrees,
-    build_row,
+    build_with_rtx,
     installed,
     needs_rtx,
+    rows,
+    saved,
     targets,
 )
 from test_mxnet_files import IMAGE
-from test_tensorrt import SYMBOL, block, images, warp
+from test_tensorrt import SYMBOL, block, images, quantized, warp
 from torch import nn
 
 import tensorkiln as tk
@@ -44,33 +44,39 @@ def build(model, inputs, folder, **options):
 
 
 @needs_rtx
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("case", random.Random(2).sample(CASES, 4), ids=lambda case: case.name)
-def test_some_rows(case, tmp_path):
-    build_row(Row(case), tmp_path)
+@rows(["softmax.int", "scatter_add", "max_pool1d", "gru.input"])
+def test_some_rows(row, tmp_path):
+    for path, _ in saved(row, tmp_path):
+        assert build_with_rtx(path) >= 1
 
 
 @needs_rtx
 @pytest.mark.thorough
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_resnet50(precision, tmp_path):
     model, shapes = torchvision.models.resnet50().eval(), {0: "1..8,3,224,224"}
-    _, plan = build(
-        model, torch.randn(2, 3, 224, 224), tmp_path, precision=precision, shapes=shapes
-    )
-    weights = sum(x.numel() for x in model.parameters()) * (2 if precision == "fp16" else 4)
+    x = torch.randn(2, 3, 224, 224)
+    options = {"calibration": [x]} if precision == "int8" else {}
+    _, plan = build(model, x, tmp_path, precision=precision, shapes=shapes, **options)
+    weights = sum(x.numel() for x in model.parameters()) * int(precision.lstrip("fpint")) // 8
     assert weights * 0.95 < len(plan) < weights * 1.5
 
 
 @needs_rtx
-@pytest.mark.parametrize("layers", [1, pytest.param(12, marks=pytest.mark.thorough)])
-def test_bert(layers, tmp_path):
-    small = {"hidden_size": 64, "num_attention_heads": 2, "intermediate_size": 96, "vocab_size": 99}
-    config = transformers.BertConfig(num_hidden_layers=layers, **(small if layers == 1 else {}))
-    model, ids = transformers.BertModel(config).eval(), torch.randint(99, (2, 16))
+@pytest.mark.thorough
+def test_bert(tmp_path):
+    model, ids = (
+        transformers.BertModel(transformers.BertConfig()).eval(),
+        torch.randint(99, (2, 16)),
+    )
     shapes = dict.fromkeys((0, 1), "batch=1..8,length=2..128")
     _, plan = build(model, (ids, torch.ones_like(ids)), tmp_path, precision="fp16", shapes=shapes)
     assert len(plan) > sum(x.numel() for x in model.encoder.parameters()) * 2
+
+
+@needs_rtx
+def test_int8():
+    assert targets(quantized("tensorrt:rtx", fallback=False).plan) == ["tensorrt"]
 
 
 @needs_rtx

@@ -38,6 +38,8 @@ class Adapter:
         self._is_rtx = trt.__name__ == "tensorrt_rtx"
         self._version = tuple(int(part) for part in trt.__version__.split(".")[:2])
         self._logger, self._relay = logger_for(trt)
+        if not self._is_rtx:  # Its parser makes plugins of some operators.
+            trt.init_libnvinfer_plugins(self._logger, "")
         # The flags' bits move between releases, and so are always read from the package.
         flags = trt.NetworkDefinitionCreationFlag
         self._is_typed = hasattr(flags, "STRONGLY_TYPED")
@@ -105,7 +107,9 @@ class Adapter:
             if parser.parse_from_file(path):
                 return builder, network, parser, []
         faults = [parser.get_error(index) for index in range(parser.num_errors)]
-        rejections = [(job.node_name(fault.node()), fault.desc()) for fault in faults]
+        rejections = [
+            (job.node_name(fault.node()), " ".join(fault.desc().split())) for fault in faults
+        ]
         named = [rejection for rejection in rejections if rejection[0]]
         return builder, network, parser, named or rejections or [("", _first(errors))]
 

@@ -80,6 +80,11 @@ ForeignPlan Builds::build(const Part& part) {
   return find(part).value();
 }
 
+void Builds::forget(const Part& part) {
+  const std::lock_guard lock(mutex_);
+  plans_.erase(digest_of(part));
+}
+
 CustomKernel Builds::load(const Part& part, Device device) {
   const std::lock_guard lock(mutex_);
   CustomKernel kernel;
@@ -88,7 +93,7 @@ CustomKernel Builds::load(const Part& part, Device device) {
   on_gpu(try_to_load);
   if (!kernel) {
     Log{options_}(LogLevel::warning, "TensorRT refuses its stored plan, so it is built again.");
-    plans_.erase(digest_of(part));
+    forget(part);
     on_gpu(try_to_load);
   }
   TK_REQUIRE(DeviceError, kernel, "{} cannot load the plan that it has just built",

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +31,7 @@ class Builds {
   std::string try_to_build(const Part& part);
   /// The same, but a failure is an UnsupportedError.
   ForeignPlan build(const Part& part);
+  void forget(const Part& part);
   CustomKernel load(const Part& part, Device device);
 
   /// The plan that it has, whichever release or GPU that is for.

@@ -27,8 +27,11 @@ struct Limit {
   std::string text;    ///< Completes "takes it only".
   std::string lifted;  ///< The first release of TensorRT without it, if there is one.
   std::function<bool(const Use&)> holds;
+  bool stays_in_rtx = false;  ///< What lifted it was a plugin, and RTX has none.
 
-  bool binds(const Release& release) const { return lifted.empty() || !release.has(lifted); }
+  bool binds(const Release& release) const {
+    return lifted.empty() || !release.has(lifted) || (release.is_rtx && stays_in_rtx);
+  }
 };
 using Limits = std::vector<Limit>;
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "frontends/common/indexing.h"
+#include "ops/composite.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "ops/scatter.h"
@@ -81,6 +82,11 @@ MaybeValue spell(Rewriter& b, const Release& release, const Node& node) {
   if (const auto* scatter = op.as<ops::Scatter>(); scatter != nullptr && scatter->places.wraps) {
     return b.emit(ops::Scatter{{scatter->places.axes}, scatter->update},
                   with_plain_indices(b, scatter->places, node.inputs));
+  }
+  if (const auto* norm = op.as<ops::Normalize>(); norm != nullptr && b.rank(node.inputs[0]) == 1) {
+    ops::Normalize of_row = *norm;  // TensorRT's needs two axes.
+    for (std::int64_t& axis : of_row.axes) ++axis;
+    return b.squeeze(b.emit(of_row, {b.unsqueeze(node.inputs[0], 0)}), {0});
   }
   const auto* pool = op.as<ops::Pool>();
   if (pool != nullptr && pool->adaptive.empty()) return spell_line_as_image<ops::Pool>(b, node);

@@ -71,28 +71,6 @@ std::vector<Unit> make_units(const Graph& model, const Refusals& refusals) {
   return units;
 }
 
-/// The results of these nodes that something else reads, the model's outputs first.
-Values handed_on(const Graph& model, const Nodes& units, const Nodes& nodes) {
-  const std::set<const Node*> inside(nodes.begin(), nodes.end());
-  Values results;
-  const auto note = [&](const Values& values) {
-    for (const Value value : values) {
-      if (inside.contains(model.producer(value)) && !contains(results, value)) {
-        results.push_back(value);
-      }
-    }
-  };
-  for (const Port& output : model.outputs) {
-    const Node* last = model.producer(output.value);
-    note(last != nullptr && follows_readers(*last) ? operands_of(model, *last)
-                                                   : Values{output.value});
-  }
-  for (const Node* unit : units) {
-    if (!inside.contains(unit)) note(operands_of(model, *unit));
-  }
-  return results;
-}
-
 Value prepare_input(Builder& b, Copier& copier, const Binding& input) {
   if (!input.value) return b.full(input.type.shape, 0, input.type.dtype);
   const Value x = copier.read(*input.value);
@@ -117,6 +95,27 @@ void add_barrier(const Graph& model, Split& split, Copier& copier, Ints calls) {
 }
 
 }  // namespace
+
+Values handed_on(const Graph& model, const Nodes& units, const Nodes& nodes) {
+  const std::set<const Node*> inside(nodes.begin(), nodes.end());
+  Values results;
+  const auto note = [&](const Values& values) {
+    for (const Value value : values) {
+      if (inside.contains(model.producer(value)) && !contains(results, value)) {
+        results.push_back(value);
+      }
+    }
+  };
+  for (const Port& output : model.outputs) {
+    const Node* last = model.producer(output.value);
+    note(last != nullptr && follows_readers(*last) ? operands_of(model, *last)
+                                                   : Values{output.value});
+  }
+  for (const Node* unit : units) {
+    if (!inside.contains(unit)) note(operands_of(model, *unit));
+  }
+  return results;
+}
 
 Split split(const Graph& model, const Refusals& refusals, const Release& release,
             std::int64_t min_calls) {

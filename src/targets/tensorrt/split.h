@@ -16,6 +16,9 @@ struct Split {
   Nodes stragglers;
 };
 
+/// The results of these nodes that another unit reads, after those that are the model's outputs.
+Values handed_on(const Graph& model, const Nodes& units, const Nodes& nodes);
+
 /// As few partitions as can be, of at least `min_calls` of the user's calls each. Calls that the
 /// passes removed or folded count too.
 Split split(const Graph& model, const Refusals& refusals, const Release& release,

@@ -130,7 +130,7 @@ std::vector<std::pair<std::string_view, Limit>> all_limits() {
        {"away from axis 0", "7.0", leaves_the_batch_alone}},
       {"ScatterElements",
        {"with no reduction", "10.0",
-        [](const Use& u) { return !u.node.attributes.contains("reduction"); }}},
+        [](const Use& u) { return !u.node.attributes.contains("reduction"); }, true}},
       {"DequantizeLinear QuantizeLinear",
        {"for int8 with a constant scale and a zero point of 0", "", is_symmetric_int8}},
   };

@@ -3,6 +3,11 @@
 #include <utility>
 
 namespace tensorkiln::tensorrt {
+namespace {
+
+constexpr const char* kParserRejects = "TensorRT's parser rejects it: ";
+
+}  // namespace
 
 Release resolve(std::string_view target) {
   Release named = release_in(target);
@@ -40,26 +45,49 @@ Partitions::Partitions(const EngineData& data, Release release, const Options& o
 
 /// All are parsed before any is built, since a rejection may change its neighbours too.
 bool Partitions::find_rejections() {
+  const auto parse = [&](const Part& part) {
+    const std::vector<Rejection> rejections = builds_.parse(part);
+    return rejections.empty() ? "" : kParserRejects + rejections[0].message;
+  };
+  const auto build = [&](const Part& part) {
+    const std::string failure = builds_.try_to_build(part);
+    return failure.empty() ? "" : "TensorRT cannot build it: " + failure;
+  };
   bool found = false;
   for (std::size_t i = 0; i < parts().size(); ++i) {
     const onnx_export::Notes& notes = parts()[i].notes;
     for (const Rejection& rejection : builds_.parse(parts()[i])) {
       const auto named = notes.find(rejection.node);
       const int place = named != notes.end() ? named->second.origin : -1;
-      for (const Node* node : place < 0 ? split_.nodes[i] : Nodes{split_.nodes[i].at(place)}) {
-        refusals_.add(*node, "TensorRT's parser rejects it: " + rejection.message);
-      }
+      const Nodes& nodes = split_.nodes[i];
+      blame(place < 0 ? nodes : Nodes{nodes.at(place)}, kParserRejects + rejection.message, parse);
       found = true;
     }
   }
   for (std::size_t i = 0; i < parts().size() && !found; ++i) {
-    const std::string failure = builds_.try_to_build(parts()[i]);
-    found = !failure.empty();
-    for (const Node* node : found ? split_.nodes[i] : Nodes()) {
-      refusals_.add_alone(*node, "TensorRT cannot build its partition: " + failure);
-    }
+    const std::string reason = build(parts()[i]);
+    found = !reason.empty();
+    if (found) blame(split_.nodes[i], reason, build);
   }
   return found;
+}
+
+void Partitions::blame(const Nodes& nodes, const std::string& reason,
+                       const std::function<std::string(const Part&)>& attempt) {
+  const auto middle = nodes.begin() + std::ssize(nodes) / 2;
+  bool is_narrowed = false;
+  for (const Nodes& half : {Nodes(nodes.begin(), middle), Nodes(middle, nodes.end())}) {
+    const Values outputs = handed_on(model_, refusals_.units(), half);
+    if (outputs.empty() || half.size() == nodes.size()) continue;
+    const Part trial = write_part(model_, half, outputs, release_);
+    const std::string failure = attempt(trial);
+    builds_.forget(trial);
+    if (failure.empty()) continue;
+    blame(half, failure, attempt);
+    is_narrowed = true;
+  }
+  if (is_narrowed) return;
+  for (const Node* node : nodes) refusals_.add(*node, reason);
 }
 
 ForeignPlan Partitions::plan(const Part& part) const {

@@ -2,6 +2,7 @@
 
 // TensorRT takes partitions of a model, and the CUDA target runs what lies between them.
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -42,6 +43,10 @@ class Partitions final : public Delegate {
 
  private:
   bool find_rejections();
+  /// TensorRT does not always name the node at fault, so this refuses the least halves of `nodes`
+  /// for which `attempt` gives a reason.
+  void blame(const Nodes& nodes, const std::string& reason,
+             const std::function<std::string(const Part&)>& attempt);
 
   Release release_;
   Graph model_;
