@@ -14,7 +14,7 @@ LINT_PACKAGES = clang-format $(shell apt-cache show clang-tidy-22 >/dev/null 2>&
 CXX_FILES = $(shell find include src python/binding tests/cpp examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh')
 
-.PHONY: demo test test-thorough test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-costs bench-cpu bench-shapes bench-exported build packages clean
+.PHONY: demo test test-thorough test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported build packages clean
 
 demo: TARGETS = _native
 demo: build
@@ -91,7 +91,7 @@ ifeq ($(TRAINED),yes)
 	@scripts/install-packages pocketsphinx-testdata
 endif
 	$(PYTHON) -m pytest -q -n $(JOBS) -k "$(subst $() , or ,$(strip $(BACKENDS)))" $(ARGS) \
-	  tests/python/sweep_models.py $(if $(filter yes,$(TRAINED)),tests/python/sweep_trained_models.py)
+	  tests/python/sweep_models.py $(if $(filter yes,$(TRAINED)),tests/python/sweep_trained_*.py)
 
 draw-models: build
 	$(PYTHON) tests/python/draw_models.py --backends $(BACKENDS) --jobs $(JOBS) $(ARGS)
@@ -143,8 +143,8 @@ format: $(VENV)/installed
 	@clang-format -i $(CXX_FILES)
 	$(PYTHON) -m ruff format
 
-bench-gpu bench-costs bench-cpu bench-shapes bench-exported: TARGETS = _native
-bench-gpu bench-costs bench-cpu bench-shapes bench-exported: bench-%: build
+bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported: TARGETS = _native
+bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported: bench-%: build
 	$(PYTHON) benchmarks/$*.py $(ARGS)
 
 # The lock lets several commands share the build folder.

@@ -111,6 +111,25 @@ std::vector<Readers> find_readers(const Graph& graph) {
   return readers;
 }
 
+/// What a softmax reads, whole or spelled out as `x - max(x)`, and what a log-softmax gives. Only
+/// the differences of such numbers count, so nothing keeps them small.
+std::vector<bool> find_logits(const Graph& graph) {
+  std::vector<bool> found(graph.value_count());
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    const auto* normalize = node->op.as<ops::Normalize>();
+    const auto kind = normalize != nullptr ? normalize->kind : ops::Normalization::standard;
+    const Node* shift = is_function(node->op, Fn::sub) ? graph.producer(node->inputs[1]) : nullptr;
+    const auto* reduce = shift != nullptr ? shift->op.as<ops::Reduce>() : nullptr;
+    const bool is_shift = reduce != nullptr && reduce->kind == ops::Reduction::max;
+    const int id = node->output().id;
+    if (is_shift || kind == ops::Normalization::log_softmax) found[id] = true;
+    if (is_shift || kind != ops::Normalization::standard || (node->op.is_view() && found[id])) {
+      found[node->inputs[0].id] = true;
+    }
+  }
+  return found;
+}
+
 /// What boxes are computed from on their way to suppression. Detectors shift each class's boxes far
 /// apart, where a half type has no digits left for them. The same goes for what becomes float64, as
 /// the places at which an image is sampled do.
@@ -134,10 +153,12 @@ std::vector<bool> find_coordinates(const Graph& graph) {
 std::vector<bool> find_full_range_values(const Graph& graph, const std::vector<Group>& groups) {
   const std::vector<Range> ranges = find_ranges(graph);
   const std::vector<Readers> readers = find_readers(graph);
+  const std::vector<bool> logits = find_logits(graph);
   std::vector<bool> full = find_coordinates(graph);
   for (int id = 0; id < graph.value_count(); ++id) {
     // A product would round it anyway.
-    full[id] = full[id] || (ranges[id] == Range::huge && !readers[id].only_products) ||
+    full[id] = full[id] || logits[id] ||
+               (ranges[id] == Range::huge && !readers[id].only_products) ||
                (ranges[id] == Range::unknown && readers[id].reduction);
   }
   // Statistics and what they are taken of also need the digits: a rounded maximum equals no

@@ -153,10 +153,13 @@ class Checker {
     for (std::size_t i = 0; i < actual.size(); ++i) {
       const Tensor& wanted = expected->at(i);
       const double error = relative_error(actual[i], wanted);
-      const double bound = Tolerance(pieces[i], pieces[i], engine_->data().numerics.tf32)
-                               .for_whole_model()
-                               .with_budget(kMostWorkToReplay)
-                               .bound(wanted, error);
+      double bound = Tolerance(pieces[i], pieces[i], engine_->data().numerics.tf32)
+                         .for_whole_model()
+                         .with_budget(kMostWorkToReplay)
+                         .bound(wanted, error);
+      // INT8 is judged on a data set. This only tells a result that has lost its meaning.
+      constexpr double kInt8Bound = 0.5;
+      if (pieces[i].quantizes()) bound = std::max(bound, kInt8Bound);
       if (error <= bound) continue;
       const std::string problem =
           actual[i].sizes != wanted.sizes

@@ -62,6 +62,11 @@ def fp32_backend(request) -> Backend:
     return request.param
 
 
+@pytest.fixture(params=_parameters(each for each in BACKENDS if each.precision == "fp16"))
+def half_backend(request) -> Backend:
+    return request.param
+
+
 @pytest.fixture(params=_parameters([BACKENDS[0], BACKENDS[3]]))
 def fp32_device(request) -> Backend:
     """For what is slow to capture: no CUDA plan on the CPU."""

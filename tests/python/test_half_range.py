@@ -2,9 +2,11 @@
 
 import pytest
 import torch
-from backends import Net
+from backends import Net, run_pytorch
 from torch import nn
 from torch.nn import functional
+from transformer_cases import CASES as TRANSFORMERS
+from whole_models import Reference
 
 LOWEST = torch.finfo(torch.float32).min
 
@@ -27,7 +29,31 @@ def share_of_exponentials(net, x):
     return powers / powers.sum(-1, keepdim=True)
 
 
+def of_a_layer(function):
+    """The layer's results reach 30,000, as T5's do, and so are stored in FP16."""
+    return lambda net, x: function(net.conv(x)), image(15000)
+
+
+def spelled_layer_norm(x):
+    centred = x - x.mean(1, keepdim=True)
+    return centred / (centred.pow(2).mean(1, keepdim=True) + 1e-5).sqrt()
+
+
 CASES = {
+    "layer norm": of_a_layer(lambda x: functional.layer_norm(x, [8, 4, 4])),
+    "group norm": of_a_layer(lambda x: functional.group_norm(x, 2)),
+    "instance norm": of_a_layer(functional.instance_norm),
+    "rms norm": of_a_layer(lambda x: functional.rms_norm(x, [4, 4], eps=1e-6)),
+    "unit vectors": of_a_layer(functional.normalize),
+    "spelled layer norm": of_a_layer(spelled_layer_norm),
+    "spelled rms norm": of_a_layer(lambda x: x * (x.pow(2).mean(1, True) + 1e-6).rsqrt()),
+    "variance by moments": of_a_layer(lambda x: x / ((x * x).mean() - x.mean() ** 2).sqrt()),
+    "deviation": of_a_layer(lambda x: x / x.std((2, 3), keepdim=True)),
+    "long sum": of_a_layer(lambda x: x.abs() / x.abs().sum()),
+    "mean": of_a_layer(lambda x: functional.adaptive_avg_pool2d(x.abs(), 1)),
+    "log softmax": of_a_layer(lambda x: (x * 8).log_softmax(1) / 8),
+    "large scores": (lambda net, x: (x @ net.linear(x)).log_softmax(-1) / 100, image(400)),
+    "softmax": (lambda _, x: (x * 1e5 + 1e6).softmax(1), image(1)),
     "added mask": (lambda _, q, k, m: (q @ k + m).softmax(-1), scores_and(lambda m: (m - 1) * 1e9)),
     "made mask": (lambda _, q, k, m: (q @ k + (1 - m) * LOWEST).softmax(-1), scores_and(torch.abs)),
     "exponentials": (share_of_exponentials, image(1)),
@@ -54,3 +80,30 @@ def test_wide_values_survive(name, backend):
 def test_an_infinite_factor_is_not_folded_into_weights(fp32_backend):
     factor = torch.tensor([1, torch.inf, 2]).view(3, 1, 1)
     fp32_backend.check(Net(lambda net, x: net.conv(x) * factor, conv=nn.Conv2d(8, 3, 1)), image(1))
+
+
+#: The largest results of the trained models' feed-forward layers, by their names' endings.
+TRAINED_PEAKS = {"t5": ("DenseReluDense.wo", 28_800), "bert": ("output.dense", 906)}
+
+
+@pytest.mark.parametrize("small", [True, pytest.param(False, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("name", TRAINED_PEAKS)
+def test_seeded_transformers_with_trained_ranges_give_no_nan(name, small, half_backend):
+    """As in the trained models, a few features carry the large values."""
+    seeded = TRANSFORMERS[name].reference(small)
+    ending, peak = TRAINED_PEAKS[name]
+    layers = [each for path, each in seeded.model.named_modules() if path.endswith(ending)]
+
+    def enlarge(layer, args, result):
+        feature = layers.index(layer)
+        layer.weight[feature] *= peak / result[..., feature].abs().max()
+        return layer.forward(*args)
+
+    hooks = [layer.register_forward_hook(enlarge) for layer in layers]
+    run_pytorch(seeded.model, *seeded.inputs)
+    for hook in hooks:
+        hook.remove()
+    assert hooks
+    reference = Reference(seeded.model, seeded.examples, seeded.inputs)
+    result, _ = reference.check(half_backend, reference.compile(half_backend))
+    assert result.logits.isfinite().all()
