@@ -1,12 +1,13 @@
 """INT8 against TensorKiln's own FP16 on a GPU, or its own FP32 on the CPU.
 
-The weights are seeded, so the error says only that the engine is sane; docs/precision.md has the
-accuracy of trained models. Exits with 1 if it is not.
+Seeded networks magnify rounding far more than trained ones, whose accuracy is in docs/precision.md.
+Exits with 1 if the error is above twice that of PyTorch with each layer's operands rounded to INT8.
 """
 
 from __future__ import annotations
 
 import argparse
+import copy
 import statistics
 import sys
 from pathlib import Path
@@ -17,7 +18,6 @@ from timing import median_milliseconds, print_table, relative_error
 
 import tensorkiln as tk
 
-BOUND = 0.1
 ROUNDS = 5
 
 
@@ -26,6 +26,20 @@ def processor() -> str:
     words = set(Path("/proc/cpuinfo").read_text().split())
     found = sorted(words & {"avx_vnni", "avx512_vnni", "amx_int8", "asimddp", "i8mm"})
     return f"CPU with {', '.join(found) or 'no VNNI or dot-product instructions'}"
+
+
+def simulated(model: torch.nn.Module) -> torch.nn.Module:
+    def rounded(x: torch.Tensor, largest: torch.Tensor) -> torch.Tensor:
+        step = largest.clamp(min=1e-30) / 127
+        return (x / step).round() * step
+
+    model = copy.deepcopy(model)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+            weight = layer.weight
+            weight.copy_(rounded(weight, weight.abs().amax(tuple(range(1, weight.dim())), True)))
+            layer.register_forward_pre_hook(lambda _, args: rounded(args[0], args[0].abs().max()))
+    return model
 
 
 def times_of(engines: list[tk.Engine], x: torch.Tensor) -> list[float]:
@@ -53,7 +67,7 @@ def main() -> int:
     batch = options.batch or (32 if on_gpu else 1)
     baseline = "fp16" if on_gpu else "fp32"
 
-    rows, errors = [], []
+    rows, is_right = [], True
     for name in options.models:
         model = workloads.model(name)
         settings = {"target": options.target, "threads": options.threads, "check": False}
@@ -67,13 +81,25 @@ def main() -> int:
             print(engines[1].plan)
         (x,) = workloads.inputs(name, batch)
         before, after = times_of(engines, x.to(options.target))
-        errors.append(relative_error(engines[1](x.to(options.target)).cpu(), model(x)))
-        figures = [f"{before:.3f}", f"{after:.3f}", f"{before / after:.2f}", f"{errors[-1]:.1e}"]
-        rows.append([name, str(batch), *figures])
+        expected = model(x)
+        error = relative_error(engines[1](x.to(options.target)).cpu(), expected)
+        pytorch_error = relative_error(simulated(model)(x), expected)
+        is_right &= error <= 2 * pytorch_error
+        times = [f"{before:.3f}", f"{after:.3f}", f"{before / after:.2f}"]
+        rows.append([name, str(batch), *times, f"{error:.1e}", f"{pytorch_error:.1e}"])
 
     print(f"{torch.cuda.get_device_name() if on_gpu else processor()}, milliseconds\n")
-    print_table(["Model", "Batch", baseline.upper(), "INT8", "Speed-up", "INT8's error"], rows)
-    return 0 if all(error <= BOUND for error in errors) else 1
+    header = [
+        "Model",
+        "Batch",
+        baseline.upper(),
+        "INT8",
+        "Speed-up",
+        "Our error",
+        "Simulated error",
+    ]
+    print_table(header, rows)
+    return 0 if is_right else 1
 
 
 if __name__ == "__main__":
