@@ -2,6 +2,21 @@
 
 namespace tensorkiln {
 
+namespace {
+
+/// A mask that is the same everywhere as one element, so that it can be seen as a literal.
+Tensor compacted(Tensor tensor) {
+  if (tensor.dtype != DType::boolean || tensor.elements() == 0) return tensor;
+  const std::byte* first = tensor.data;
+  if (std::all_of(first, first + tensor.span_bytes(),
+                  [&](std::byte each) { return each == *first; })) {
+    tensor.strides.assign(tensor.strides.size(), 0);
+  }
+  return tensor;
+}
+
+}  // namespace
+
 Graph fold_constants(const Graph& graph) {
   Graph result = graph;
   // How often each value's data will still be read. Reads at run time are never counted down.
@@ -30,7 +45,7 @@ Graph fold_constants(const Graph& graph) {
       return data.dtype == dtype ? data : data.clone(dtype);
     }));
     for (std::size_t i = 0; i < results.size(); ++i)
-      result.set_data((*node)->outputs[i], results[i]);
+      result.set_data((*node)->outputs[i], compacted(results[i]));
     for (const Value input : (*node)->inputs) {
       --readers[input.id];
       drop_if_unread(input);

@@ -65,6 +65,9 @@ Graph chain_concats(const Graph& graph);
 /// Moves reshapes and transposes to where they cost no copy and keep nothing from being fused.
 Graph hoist_views(const Graph& graph);
 
+/// Does the arithmetic on a transposed matmul before the transpose, where it can be fused.
+Graph sink_transposes(const Graph& graph);
+
 /// Makes one matmul of those that project the same input, as attention's Q, K and V do.
 Graph merge_products(const Graph& graph);
 

@@ -48,6 +48,7 @@ Graph simplify(Graph graph, const Log& log, bool strict_nan) {
       {"fold_norms", fold_norms},
       {"remove_dead_code", remove_dead_code},
       {"hoist_views", hoist_views},
+      {"sink_transposes", sink_transposes},
       {"remove_no_ops", remove_no_ops},  // Joins the views that have met.
       {"remove_dead_code", remove_dead_code},
       {"merge_products", merge_products},

@@ -30,6 +30,13 @@ std::optional<Value> simplify_arithmetic(Rewriter& builder, const Node& node, co
   };
   if (node.inputs.size() != 2) return std::nullopt;
   const Value y = node.inputs[1];
+  // A mask that is only broadcast is read once for all the rows.
+  for (const auto& [mask, other] : {std::pair(x, y), {y, x}}) {
+    if (fn == Fn::bit_and && type.dtype == DType::boolean &&
+        builder.graph().literal(other) == 1.0) {
+      return builder.broadcast(mask, type.shape);
+    }
+  }
   if (is_neutral(y) && builder.type(x) == type) return x;
   if ((fn == Fn::add || fn == Fn::mul) && is_neutral(x) && builder.type(y) == type) return y;
   return std::nullopt;

@@ -51,3 +51,23 @@ def test_projections_of_unequal_width_keep_their_own_columns(backend):
     layers = {name: nn.Linear(64, width, bias=name in "ab") for name, width in widths.items()}
     engine = backend.check(Net(body, **layers), tokens)
     assert sum("matmul" in step for step in engine.plan.steps) == 2
+
+
+def test_arithmetic_after_a_permuted_linear_layer_is_fused_with_it(backend):
+    def body(net, x):
+        x = x.tanh()
+        y = net.linear(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return (net.scale * y + x).amax(2)
+
+    model = Net(body, linear=nn.Linear(16, 16), scale=nn.Parameter(torch.randn(16, 1, 1)))
+    engine = backend.check(model, lambda: (torch.randn(2, 16, 5, 7),))
+    assert "matmul+add+mul+add" in engine.plan.steps
+
+
+def test_a_padding_mask_is_not_written_out_for_each_query(backend):
+    def model(x, keep):
+        mask = (torch.arange(37) >= 0)[:, None] & keep[:, None, None]
+        return functional.scaled_dot_product_attention(x, x, x, mask)
+
+    engine = backend.check(model, lambda: (torch.randn(3, 2, 37, 16), torch.rand(3, 37) > 0.3))
+    assert not any("bit_and" in step for step in engine.plan.steps)
