@@ -1,8 +1,11 @@
 """Every CUDA kernel by itself. Tuning would otherwise only ever test the fastest."""
 
+import numpy as np
 import pytest
 import torch
 from backends import Net, assert_close, assert_kernels_compile, run_pytorch
+from onnx_models import oracle
+from test_int8_kernels import Graph as QuantizedGraph
 from torch import nn
 from torch.nn import functional
 
@@ -68,21 +71,11 @@ def test_generated_kernels_compile(saved, precision, capability):
 
 
 PERSISTENT_TILES = [
-    f"persistent {tile}{pair}"
-    for tile in [
-        "128x128x7",
-        "128x96x8",
-        "64x128x8",
-        "128x64x8",
-        "64x256x5",
-        "128x256x4 together",
-        "128x192x5 together",
-        "256x128x4 together",
-        "128x128x7 together",
-        "256x64x5 together",
-    ]
-    for pair in ["", " paired"]
-] + ["persistent 128x32x8", "persistent 256x32x6 together", "persistent 128x64x8 together"]
+    *(f"persistent {tile}" for tile in ["64x128x8", "64x256x5", "128x32x8", "128x64x8"]),
+    *(f"persistent {tile}{form}" for tile in ["128x96x8", "128x128x7"] for form in ["", " paired"]),
+    *(f"persistent 128x{tile} together" for tile in ["64x8", "128x7", "192x5", "256x4"]),
+    *(f"persistent 256x{tile} together" for tile in ["32x6", "64x5", "128x4"]),
+]
 HOPPER_TILES = [
     "wgmma 64x32x8",
     "wgmma 64x64x5",
@@ -183,6 +176,26 @@ def test_windows_through_the_copy_engine(kernel, monkeypatch):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("kernel", [*HOPPER_TILES, *PORTABLE_TILES, "depthwise 2x2x4", "direct"])
+def test_integer_kernel_is_exact(kernel, monkeypatch):
+    if kernel in HOPPER_TILES and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs compute capability 9.0")
+    g = QuantizedGraph(3, 128, 13, 11)
+    x = g.rounded("x", 1 / 32)
+    y = g.rounded(g.op("Relu", g.op("Add", g.conv(x, 128, 128, 3, 3, pads=[1] * 4), x)), 1 / 2)
+    y = g.rounded(g.conv(y, 128, 1, 3, 3, group=128, pads=[1] * 4), 1)
+    y = g.rounded(g.conv(y, 80, 128, 1, 1), 4)
+    model = g.model(g.quantized(g.conv(y, 43, 80, 3, 2, strides=[2, 1]), 16))
+
+    monkeypatch.setenv("TENSORKILN_KERNELS", kernel)
+    engine, feed = tk.compile(model, target="cuda", tune="none", check=False), g.feed()
+    assert any(name.startswith(kernel) for name in engine.plan.kernels)
+    (expected,) = oracle(model)(feed)
+    assert len(np.unique(expected)) > 30
+    np.testing.assert_array_equal(engine(feed["x"]), expected)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("kernel", ["wgmma 4", "wgmma 8", "mma 2", "mma 4", "mma 8"])
 @pytest.mark.parametrize(
     ("depth", "precision"), [(16, "fp16"), (64, "fp16"), (80, "bf16"), (128, "fp16")]
@@ -254,22 +267,37 @@ def test_gelu_is_as_exact_as_pytorchs():
 @pytest.mark.parametrize(
     "kernel",
     [
-        *(f"depthwise {tile}" for tile in ["1x1x2", "1x2x4", "2x2x4", "2x4x2", "2x7x2", "4x4x2"]),
+        *(
+            f"depthwise {tile}"
+            for tile in [
+                "1x1x2",
+                "1x2x4",
+                "2x2x4",
+                "2x4x2",
+                "2x7x2",
+                "4x4x2",
+                "7x7x2",
+                "7x2x4",
+                "2x1x8",
+            ]
+        ),
         *(f"reduce {workers} of" for workers in [1, 4, 16, 32, 128, 256, 1024]),
-        *(f"normalize {threads}" for threads in [32, 128]),
+        *(f"normalize {threads}" for threads in [4, 16, 32, 128]),
     ],
 )
 def test_each_form_of_a_kernel(kernel, precision, monkeypatch):
     def body(net, x):
         y = functional.silu(net.three(x))
         sums = y.mean((2, 3)), x.amax((2, 3)), x.sum((0, 1, 3))
-        return net.five(y), net.skewed(y), y, x.flatten(2)[..., :900].softmax(-1), *sums
+        rows = x.flatten(2)[..., :900].softmax(-1), x[..., :11].softmax(-1), x.log_softmax(-1)
+        return net.five(y), net.seven(y), net.skewed(y), y, *rows, *sums
 
     monkeypatch.setenv("TENSORKILN_KERNELS", kernel)
     model = Net(
         body,
         three=nn.Conv2d(24, 24, 3, padding=1, groups=24),
         five=nn.Conv2d(24, 24, 5, stride=2, padding=2, groups=24),
+        seven=nn.Conv2d(24, 24, 7, padding=3, groups=24),
         skewed=nn.Conv2d(24, 24, (2, 3), padding=(0, 2), groups=24),
     )
     example, x = torch.randn(2, 3, 24, 33, 37)

@@ -5,30 +5,45 @@ namespace {
 
 constexpr std::int64_t kWidestAccess = 16;
 
+using ops::Fn;
+
+bool applies(const Term& term, Fn fn) { return term.kind == Term::Kind::apply && term.fn == fn; }
+
+/// Whether the term is `fn` of a float32 and a number from `least` to `most`.
+bool has_number(const std::vector<Term>& terms, const Term& term, Fn fn, double least,
+                double most) {
+  if (!applies(term, fn) || term.dtype != DType::float32) return false;
+  const Term& number = terms[term.arguments[1]];
+  return number.kind == Term::Kind::number && number.number >= least && number.number <= most;
+}
+
 /// A cheaper form of a term together with those before it. The compiler drops what is left unused.
-std::optional<std::string> shortcut(const Term& term, const std::vector<Term>& terms) {
-  using ops::Fn;
-  const auto applies = [](const Term& t, Fn fn) {
-    return t.kind == Term::Kind::apply && t.fn == fn;
-  };
-  const auto argument = [&](const Term& t, int index) -> const Term& {
-    return terms[t.arguments[index]];
-  };
-  const auto has_number = [&](const Term& t, Fn fn, double least, double most) {
-    return applies(t, fn) && argument(t, 1).kind == Term::Kind::number &&
-           argument(t, 1).number >= least && argument(t, 1).number <= most;
-  };
-  const Term& first = argument(term, 0);
-  if (first.dtype != DType::float32) return std::nullopt;
-  if (has_number(term, Fn::add, 1, 1) && applies(first, Fn::erf)) {
+std::optional<std::string> shortcut(const Term& term, const std::vector<Term>& terms,
+                                    const std::vector<std::string>& loaded) {
+  const Term& first = terms[term.arguments[0]];
+  if (has_number(terms, term, Fn::add, 1, 1) && applies(first, Fn::erf)) {
     return fmt::format("fn::one_plus_erf(t{})", first.arguments[0]);
   }
-  const bool quantizes = term.fn == Fn::cast && term.dtype == DType::int8 &&
-                         applies(first, Fn::round) &&
-                         has_number(argument(first, 0), Fn::min, -128, 127) &&
-                         has_number(argument(argument(first, 0), 0), Fn::max, -128, 127);
-  if (quantizes) return fmt::format("fn::round_to_byte(t{})", first.arguments[0]);
+  if (term.fn == Fn::cast && term.dtype == DType::float32 && first.kind == Term::Kind::load &&
+      first.dtype == DType::int8) {
+    return fmt::format("byte_as_float({}, lane)", loaded[first.operand]);
+  }
   return std::nullopt;
+}
+
+/// If the formula ends by clamping and rounding to int8, the term from which `saturate` does that.
+std::optional<std::int64_t> find_saturated(const std::vector<Term>& terms) {
+  const auto before = [&](const Term& term) -> const Term& { return terms[term.arguments[0]]; };
+  const Term& last = terms.back();
+  if (!applies(last, Fn::cast) || last.dtype != DType::int8 || !applies(before(last), Fn::round))
+    return std::nullopt;
+  const Term& capped = before(before(last));
+  if (!has_number(terms, capped, Fn::min, -128, 127) ||
+      !has_number(terms, before(capped), Fn::max, -128, 127))
+    return std::nullopt;
+  if (!has_number(terms, capped, Fn::min, 127, 127)) return before(last).arguments[0];
+  return (has_number(terms, before(capped), Fn::max, -128, -128) ? before(capped) : capped)
+      .arguments[0];
 }
 
 std::string term_expression(const Term& term, const std::vector<Term>& terms,
@@ -39,9 +54,9 @@ std::string term_expression(const Term& term, const std::vector<Term>& terms,
     case Term::Kind::number: return literal(term.number, term.dtype);
     default: break;
   }
-  if (const auto cheaper = shortcut(term, terms)) return *cheaper;
+  if (const auto cheaper = shortcut(term, terms, loaded)) return *cheaper;
   const std::string arguments = fmt::format("t{}", fmt::join(term.arguments, ", t"));
-  if (term.fn != ops::Fn::cast) return fmt::format("fn::{}({})", term.fn, arguments);
+  if (term.fn != Fn::cast) return fmt::format("fn::{}({})", term.fn, arguments);
   return fmt::format("widen(convert<{}>({}))", type_name(term.dtype), arguments);
 }
 
@@ -165,20 +180,21 @@ void declare_formula(KernelWriter& writer, std::string_view name, const Formula&
                       "load_cells(const Args& args, Index row, Index column)", true);
   const std::vector<Term> terms =
       formula.empty() ? std::vector{Term{.dtype = subject}} : formula.terms;
+  const auto saturated = result == DType::int8 ? find_saturated(terms) : std::nullopt;
+  const std::int64_t last = saturated.value_or(std::ssize(terms) - 1);
   code += fmt::format(
       "  TK_INLINE static Lanes<Result, kLanes> apply(const Columns& columns, const Cells& cells,\n"
       "                                               const Subject (&subject)[kLanes]) {{\n"
       "    {} result[kLanes];\n"
       "#pragma unroll\n"
       "    for (int lane = 0; lane < kLanes; ++lane) {{\n",
-      type_name(compute_type(terms.back().dtype)));
-  for (std::size_t i = 0; i < terms.size(); ++i) {
+      type_name(compute_type(terms[last].dtype)));
+  for (std::int64_t i = 0; i <= last; ++i) {
     code += fmt::format("      const {} t{} = {};\n", type_name(compute_type(terms[i].dtype)), i,
                         term_expression(terms[i], terms, loaded));
   }
-  code += fmt::format(
-      "      result[lane] = t{};\n    }}\n    return convert_lanes<Result>(result);\n  }}\n",
-      terms.size() - 1);
+  code += fmt::format("      result[lane] = t{};\n    }}\n    return {}(result);\n  }}\n", last,
+                      saturated ? "saturate" : "convert_lanes<Result>");
 
   if (output != nullptr) {
     code +=

@@ -30,7 +30,6 @@ class GeneratedKernel final : public Kernel {
     if (blocks == 0) return;
     TK_REQUIRE(DeviceError, blocks <= INT32_MAX, "a tensor is too large for one kernel");
     PortUse use = arguments(frame);
-    frame.backwards = !frame.backwards && getenv("NOZIG") == nullptr;
 
     std::array<CUlaunchAttribute, 2> attributes{};
     unsigned count = 0;

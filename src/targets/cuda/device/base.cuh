@@ -92,17 +92,40 @@ TK_INLINE Lanes<To, kCount> convert_lanes(const From (&values)[kCount]) {
   if constexpr ((kSame<To, Half> || kSame<To, BFloat>)&&kCount % 2 == 0) {
 #pragma unroll
     for (int i = 0; i < kCount; i += 2) words[i / 2] = pack_pair<To>(values[i], values[i + 1]);
-  } else if constexpr (kSame<To, signed char> && kSame<To, From> && kCount % 4 == 0) {
-#pragma unroll
-    for (int i = 0; i < kCount; i += 4) {
-      words[i / 4] = __byte_perm(__byte_perm(values[i], values[i + 1], 0x40),
-                                 __byte_perm(values[i + 2], values[i + 3], 0x40), 0x5410);
-    }
   } else {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) result.at[i] = convert<To>(values[i]);
   }
   return result;
+}
+
+/// Rounds to the nearest int8. Newer GPUs round, clamp and pack two numbers in one instruction.
+template <int kCount>
+TK_INLINE Lanes<signed char, kCount> saturate(const float (&values)[kCount]) {
+  const auto pack = [&](int i, unsigned upper) {
+    asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;"
+        : "+r"(upper)
+        : "r"(__float2int_rn(values[(i + 1) % kCount])), "r"(__float2int_rn(values[i])));
+    return upper;
+  };
+  Lanes<signed char, kCount> result;
+#pragma unroll
+  for (int i = 0; i < kCount; i += kCount % 4 == 0 ? 4 : 1) {
+    if constexpr (kCount % 4 == 0) {
+      reinterpret_cast<unsigned*>(&result)[i / 4] = pack(i, pack(i + 2, 0));
+    } else {
+      result.at[i] = pack(i, 0);
+    }
+  }
+  return result;
+}
+
+template <int kCount>
+TK_INLINE float byte_as_float(const Lanes<signed char, kCount>& bytes, int lane) {
+  if constexpr (kCount % 4 != 0) return convert<float>(bytes.at[lane]);
+  const unsigned offset = reinterpret_cast<const unsigned*>(&bytes)[lane / 4] ^ 0x80808080;
+  return __int_as_float(__byte_perm(offset, kUnitsBits, 0x7650 + lane % 4)) -
+         __int_as_float(kUnitsBits + 128);
 }
 
 /// Copies in the widest words that the alignment allows.

@@ -74,11 +74,6 @@ TK_INLINE T shift_right(T x, T y) {
   return wrapping(y) < 8 * sizeof(T) ? T(x >> y) : T(x >> (8 * sizeof(T) - 1) >> 1);
 }
 
-/// `round`, then a cast, for a number that int8 holds.
-TK_INLINE signed char round_to_byte(float x) {
-  return static_cast<signed char>(__float_as_int(__fadd_rn(x, __int_as_float(kUnitsBits))));
-}
-
 /// As exact as adding 1 to the library's `erf`, in half the instructions: the sum does not keep the
 /// digits that `erf` works for near 0. The polynomial is a minimax fit to log2(erfc(t)) / t.
 TK_INLINE float one_plus_erf(float x) {

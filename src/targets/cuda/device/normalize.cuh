@@ -10,7 +10,7 @@ enum class Normalization { standard, softmax, log_softmax };
 template <int kRowThreads, class Combine>
 TK_INLINE float across_row(float value, Combine combine) {
 #pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2) {
+  for (int distance = kRowThreads < 32 ? kRowThreads / 2 : 16; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(0xffffffff, value, distance));
   }
   if constexpr (kRowThreads > 32) {  // The row then has the block to itself.

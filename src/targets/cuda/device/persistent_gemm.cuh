@@ -6,7 +6,7 @@
 // tile. The blocks of a cluster take neighbouring rows, and each fetches its part of the weights
 // for all.
 //
-// The weights' columns are interleaved so that the sums that wgmma leaves in a thread belong to 8
+// The weights' columns are interleaved so that the sums that wgmma leaves in a thread belong to
 // adjacent columns of the result, and need no trip through shared memory.
 
 #include "barrier.cuh"
@@ -63,57 +63,74 @@ struct EngineFetch {
   }
 };
 
-/// Applies the epilogue to a warpgroup's sums, 32 columns at a time, while the operands of the next
-/// groups are on their way.
-template <class Epilogue, int kBlockRows, int kColumns>
+/// Applies the epilogue to a warpgroup's sums, a group of columns at a time. The operands of as
+/// many groups as `kRegisters` hold are fetched ahead, the first ones before the product starts.
+template <class Epilogue, int kBlockRows, int kColumns, int kRegisters>
 struct TileFinisher {
-  static constexpr int kGroups = kColumns / 32;
-  static constexpr int kAhead = kBlockRows == 1 && kGroups > 2 ? 2 : 1;
+  using Cells = typename Epilogue::Cells[2 * kBlockRows];
+  using Constants = typename Epilogue::Columns;
+  static constexpr int kLanes = Epilogue::kLanes;
+  static constexpr int kGroups = kColumns / (4 * kLanes);
+  static constexpr int kFreeBytes = 4 * (kRegisters - kBlockRows * kColumns / 2);
+  static constexpr int kConstantSlots =
+      kGroups > 1 && 2 * (sizeof(Constants) + sizeof(Cells)) <= kFreeBytes ? 2 : 1;
+  static constexpr int kFitting =
+      (kFreeBytes - kConstantSlots * int(sizeof(Constants))) / int(sizeof(Cells));
+  static constexpr int kCellSlots = kFitting < 1 ? 1 : kFitting < kGroups ? kFitting : kGroups;
 
   int first_row;
   int first_column;
   int rows;
   int columns;
-  typename Epilogue::Cells cells[kAhead + 1][2 * kBlockRows];
-  typename Epilogue::Columns constants[kAhead + 1];
+  Cells cells[kCellSlots];
+  Constants constants[kConstantSlots];
 
   TK_INLINE TileFinisher(const auto& args, const auto& p, int tile_row, int tile_column)
       : first_row(tile_row + threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4),
-        first_column(tile_column + threadIdx.x % 4 * 8),
+        first_column(tile_column + threadIdx.x % 4 * kLanes),
         rows(p.rows),
         columns(p.columns) {
 #pragma unroll
-    for (int group = 0; group < kAhead; ++group) fetch(args, group);
+    for (int group = 0; group < kCellSlots; ++group) fetch_cells(args, group);
+#pragma unroll
+    for (int group = 0; group < kConstantSlots; ++group) fetch_constants(args, group);
   }
 
+  TK_INLINE int column_of(int group) const { return first_column + group * 4 * kLanes; }
+
   TK_INLINE void each_row(int group, auto visit) {
-    const int column = first_column + group * 32;
 #pragma unroll
     for (int i = 0; i < 2 * kBlockRows; ++i) {
       const int row = first_row + i / 2 * 64 + i % 2 * 8;
-      if (row < rows && column < columns) visit(group % (kAhead + 1), i, row, column);
+      if (group < kGroups && row < rows && column_of(group) < columns) visit(i, row);
     }
   }
 
-  TK_INLINE void fetch(const auto& args, int group) {
-    each_row(group, [&](int slot, int i, int row, int column) {
-      if (i == 0) constants[slot] = Epilogue::load_columns(args, column);
-      cells[slot][i] = Epilogue::load_cells(args, row, column);
+  TK_INLINE void fetch_cells(const auto& args, int group) {
+    each_row(group, [&](int i, int row) {
+      cells[group % kCellSlots][i] = Epilogue::load_cells(args, row, column_of(group));
     });
+  }
+
+  TK_INLINE void fetch_constants(const auto& args, int group) {
+    if (group >= kGroups || column_of(group) >= columns) return;
+    constants[group % kConstantSlots] = Epilogue::load_columns(args, column_of(group));
   }
 
   TK_INLINE void finish(const auto& args, const auto& sum) {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      if (group + kAhead < kGroups) fetch(args, group + kAhead);
-      each_row(group, [&](int slot, int i, int row, int column) {
-        float subject[8];
+      each_row(group, [&](int i, int row) {
+        float subject[kLanes];
 #pragma unroll
-        for (int lane = 0; lane < 8; ++lane)
-          subject[lane] = sum[i / 2][group * 4 + lane / 2][i % 2 * 2 + lane % 2];
-        Epilogue::write(args, row, column,
-                        Epilogue::apply(constants[slot], cells[slot][i], subject));
+        for (int lane = 0; lane < kLanes; ++lane)
+          subject[lane] = sum[i / 2][(group * kLanes + lane) / 2][i % 2 * 2 + lane % 2];
+        Epilogue::write(args, row, column_of(group),
+                        Epilogue::apply(constants[group % kConstantSlots],
+                                        cells[group % kCellSlots][i], subject));
       });
+      fetch_constants(args, group + kConstantSlots);
+      fetch_cells(args, group + kCellSlots);
     }
   }
 };
@@ -125,6 +142,7 @@ TK_INLINE void persistent_gemm(const auto& args, const GemmProblem<T>& p) {
   constexpr int kOwnRows = kTogether ? kRows / 2 : kRows;
   constexpr int kWeightBytes = kColumns * kRowBytes;
   constexpr bool kByEngine = Fetch::kThreads == 1;
+  constexpr int kRegisters = kByEngine ? 232 : 216;  // Of each consumer.
   extern __shared__ __align__(1024) char shared[];
   Ring<kStages, (kRows + kColumns) * kRowBytes> ring{unsigned(__cvta_generic_to_shared(shared))};
   const int tiles = (p.rows + kRows * kCluster - 1) / (kRows * kCluster) * p.column_tiles.value;
@@ -185,7 +203,7 @@ TK_INLINE void persistent_gemm(const auto& args, const GemmProblem<T>& p) {
       ring.emptied().wait(ring.parity ^ 1);
     }
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kByEngine ? 232 : 216));
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
     const int consumer = role - 1;
     const int own_row = kTogether ? consumer * kOwnRows : 0;
     int turn_parity = consumer ^ 1;  // The first consumer's first wait passes at once.
@@ -193,8 +211,8 @@ TK_INLINE void persistent_gemm(const auto& args, const GemmProblem<T>& p) {
     for (int tile = blockIdx.x + (kTogether ? 0 : consumer * gridDim.x); tile < tiles;
          tile += (kTogether ? 1 : 2) * gridDim.x) {
       const int2 corner = corner_of(tile);
-      TileFinisher<Epilogue, kOwnRows / 64, kColumns> finisher(args, p, corner.x + own_row,
-                                                               corner.y);
+      TileFinisher<Epilogue, kOwnRows / 64, kColumns, kRegisters - 40> finisher(
+          args, p, corner.x + own_row, corner.y);
       WarpgroupSums<T, kOwnRows / 64, kColumns> sums;
       if (!kTogether) ring.turn(consumer).wait(turn_parity);
       turn_parity ^= 1;

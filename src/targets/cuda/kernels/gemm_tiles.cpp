@@ -19,6 +19,40 @@ const std::vector<GemmTile> kHopperTiles{
     {128, 64, 4}, {128, 64, 3}, {128, 128, 3}, {128, 128, 5, 0, 0, 1}, {128, 256, 4, 0, 0, 1},
 };
 
+struct PersistentForm {
+  int rows;
+  int columns;
+  bool together = false;
+  int cluster = 1;
+};
+
+const std::vector<PersistentForm> kPersistentForms{
+    {128, 128},       {128, 128, false, 2},
+    {128, 96},        {128, 96, false, 2},
+    {64, 128},        {128, 64},
+    {64, 256},        {128, 32},
+    {128, 256, true}, {128, 192, true},
+    {256, 128, true}, {128, 128, true},
+    {128, 64, true},  {256, 64, true},
+    {256, 32, true},
+};
+
+double estimate_persistent(const GemmTile& tile, const GemmSize& size, const Machine& machine) {
+  constexpr double kBytesPerCycle = 50;
+  const auto in_turn =
+      static_cast<double>(ceil_div(ceil_div(size.rows, std::int64_t{tile.rows} * tile.cluster) *
+                                       ceil_div(size.columns, tile.columns),
+                                   machine.multiprocessors / tile.cluster));
+  const double area = tile.rows * tile.columns;
+  const double fetched = (tile.rows + 1.0 * tile.columns / tile.cluster) * kRowBytes;
+  const double products = static_cast<double>(ceil_div(size.depth, kTileDepth)) *
+                          std::max(area / 30, fetched / kBytesPerCycle);
+  const double epilogue = 400 + area / (tile.together ? 16 : 8);
+  const double start = 500.0 * tile.cluster;
+  if (tile.together) return start + in_turn * (products + epilogue);
+  return start + epilogue + in_turn * std::max(products, (products + epilogue) / 2);
+}
+
 /// In cycles. It only has to put the best configuration among the first few.
 double estimate(const GemmTile& tile, const GemmSize& size, const Machine& machine) {
   constexpr double kBytesPerCycle = 40;
@@ -57,44 +91,30 @@ int GemmTile::shared_bytes(std::int64_t depth) const {
 }
 
 std::string GemmTile::name() const {
-  return fmt::format("{} {}x{}x{}{}{}{}{}",
+  return fmt::format("{} {}x{}x{}{}{}{}",
                      persistent     ? "persistent"
                      : uses_wgmma() ? "wgmma"
                                     : "mma",
                      rows, columns, stages, split > 1 ? fmt::format(" split {}", split) : "",
-                     together ? " together" : "", cluster > 1 ? " paired" : "",
-                     copied ? " copied" : "");
+                     together ? " together" : "", cluster > 1 ? " paired" : "");
 }
 
-std::vector<GemmTile> persistent_tiles(const Machine& machine) {
+std::vector<GemmTile> rank_persistent_tiles(const GemmSize& size, const Machine& machine) {
   if (machine.capability != 90) return {};
-  std::vector<GemmTile> tiles;
-  const auto add = [&](int rows, int columns, bool together, int cluster) {
-    constexpr int kMostStages = 8;
-    const int stages = std::min(
-        kMostStages, (machine.shared_bytes - kBarrierBytes) / ((rows + columns) * kRowBytes));
-    tiles.push_back({.rows = rows,
-                     .columns = columns,
-                     .stages = stages,
-                     .persistent = true,
-                     .together = together,
-                     .cluster = cluster});
-  };
-  for (const int cluster : {1, 2}) {
-    for (const auto& [rows, columns] :
-         {std::pair(128, 128), {128, 96}, {64, 128}, {128, 64}, {64, 256}})
-      add(rows, columns, false, cluster);
-    for (const auto& [rows, columns] :
-         {std::pair(128, 256), {128, 192}, {256, 128}, {128, 128}, {256, 64}})
-      add(rows, columns, true, cluster);
-  }
-  add(128, 32, false, 1);
-  add(256, 32, true, 1);
-  add(128, 64, true, 1);
-  add(128, 128, false, 1);
-  tiles.back().copied = true;
-  add(128, 64, false, 1);
-  tiles.back().copied = true;
+  constexpr int kMostStages = 8;
+  std::vector<GemmTile> tiles = map(kPersistentForms, [&](const PersistentForm& form) {
+    const int fitting =
+        (machine.shared_bytes - kBarrierBytes) / ((form.rows + form.columns) * kRowBytes);
+    return GemmTile{.rows = form.rows,
+                    .columns = form.columns,
+                    .stages = std::min(kMostStages, fitting),
+                    .persistent = true,
+                    .together = form.together,
+                    .cluster = form.cluster};
+  });
+  std::stable_sort(tiles.begin(), tiles.end(), [&](const GemmTile& a, const GemmTile& b) {
+    return estimate_persistent(a, size, machine) < estimate_persistent(b, size, machine);
+  });
   return tiles;
 }
 

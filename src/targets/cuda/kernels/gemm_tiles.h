@@ -19,7 +19,6 @@ struct GemmTile {
   bool persistent = false;
   bool together = false;  ///< Whether a persistent block's consumers share each tile.
   int cluster = 1;        ///< Persistent blocks that share their weights.
-  bool copied = false;
 
   bool uses_wgmma() const { return warp_rows == 0; }
   int threads() const {
@@ -43,7 +42,7 @@ struct GemmSize {
 /// The configurations that fit the machine, by estimated time, fastest first.
 std::vector<GemmTile> rank_tiles(const GemmSize& size, const Machine& machine);
 
-/// The persistent configurations that the machine can run.
-std::vector<GemmTile> persistent_tiles(const Machine& machine);
+/// The same for the persistent ones.
+std::vector<GemmTile> rank_persistent_tiles(const GemmSize& size, const Machine& machine);
 
 }  // namespace tensorkiln::cuda

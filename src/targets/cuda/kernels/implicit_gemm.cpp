@@ -19,18 +19,26 @@ std::int64_t padded_columns(const Geometry& geometry, const GemmTile& tile) {
   return round_up(geometry.columns, tile.columns);
 }
 
+/// The adjacent columns that a thread finishes together.
+int lanes_for(const Step& step, const Geometry& geometry, const GemmTile& tile) {
+  const bool fills_words = tile.persistent && bytes_of(step.output.dtype) == 1 &&
+                           tile.columns % 64 == 0 && geometry.columns % 16 == 0;
+  return fills_words ? 16 : 8;
+}
+
 /// Lays the weights out as the tiles of tensor_core.cuh, with zeros beyond the edges.
 Tensor pack_weights(const Tensor& weights, const Geometry& geometry, DType dtype,
-                    const GemmTile& tile) {
+                    const GemmTile& tile, std::int64_t lanes) {
   const Tensor matrix = weights.dense(dtype, geometry.weight_order);
   const std::int64_t depth = geometry.depth();
   const std::int64_t columns = padded_columns(geometry, tile);
   Tensor packed = Tensor::empty(DType::uint16, {ceil_div(depth, kTileDepth), columns, kTileDepth});
   std::memset(packed.data, 0, packed.span_bytes());
   for (std::int64_t column = 0; column < geometry.columns; ++column) {
-    // For persistent_gemm.cuh, the 4 x 4 pairs in each 32 columns are transposed.
+    // wgmma deals pairs of columns to four threads in turn, and persistent_gemm.cuh wants runs.
+    const std::int64_t within = column % (4 * lanes);
     const std::int64_t place =
-        tile.persistent ? column / 32 * 32 + column % 8 / 2 * 8 + column % 32 / 8 * 2 + column % 2
+        tile.persistent ? column - within + within % lanes / 2 * 8 + within / lanes * 2 + column % 2
                         : column;
     for (std::int64_t k = 0; k < depth; k += kChunk) {
       const std::int64_t chunk = (k % kTileDepth / kChunk) ^ (place % 8);
@@ -47,10 +55,12 @@ std::string write_problem(KernelWriter& writer, const Geometry& geometry, const 
   const Step& step = writer.problem().step;
   const DType dtype = step.precision;
   const ops::Window& window = geometry.window;
+  const int lanes = lanes_for(step, geometry, tile);
   const Argument weights{
       step.inputs[1],
-      fmt::format("tiles {} {} {}", dtype, padded_columns(geometry, tile), tile.persistent),
-      [=](const Tensor& data) { return pack_weights(data, geometry, dtype, tile); }};
+      fmt::format("tiles {} {} {} {}", dtype, padded_columns(geometry, tile), tile.persistent,
+                  lanes),
+      [=](const Tensor& data) { return pack_weights(data, geometry, dtype, tile, lanes); }};
   const auto number = [&](const Dim& value) { return writer.opaque_size(value); };
   const auto axis = [&](int i) {
     if (geometry.is_matrix()) return std::string("{}");
@@ -86,7 +96,7 @@ Part write_kernel(const Problem& problem, const Geometry& geometry, const GemmTi
   KernelWriter writer(problem, tile.persistent ? "persistent_gemm.cuh" : "implicit_gemm.cuh");
   const auto tiling_of = [&](const Operand& operand) {
     Tiling tiling = tiling_by_axis(operand.shape, geometry.channel_axis);
-    tiling.lanes = kChunk;
+    tiling.lanes = lanes_for(step, geometry, tile);
     return tiling;
   };
   if (!step.prologue.empty()) {
@@ -98,7 +108,7 @@ Part write_kernel(const Problem& problem, const Geometry& geometry, const GemmTi
   const Dim blocks = ceil_div(geometry.rows(), Dim(std::int64_t{tile.rows} * tile.cluster)) *
                      ceil_div(geometry.columns, tile.columns);
   if (tile.persistent) {
-    const auto map = tile.copied ? std::nullopt : find_input_map(problem, geometry, tile.rows);
+    const auto map = find_input_map(problem, geometry, tile.rows);
     if (map) writer.set_tensor_map(*map);
     body += fmt::format(
         "  using Fetch = {}<{}, {}, {}>;\n"
@@ -130,7 +140,6 @@ Part write_kernel(const Problem& problem, const Geometry& geometry, const GemmTi
 }  // namespace
 
 Candidates implicit_gemm_candidates(const Problem& problem) {
-  constexpr std::size_t kLikelyTiles = 14;
   const Step& step = problem.step;
   const bool has_type = step.precision == DType::float16 || step.precision == DType::int8 ||
                         (step.precision == DType::bfloat16 && problem.machine.capability >= 80);
@@ -138,27 +147,27 @@ Candidates implicit_gemm_candidates(const Problem& problem) {
   const std::optional<Geometry> geometry = find_geometry(step);
   if (!geometry) return {};
 
-  const std::vector<GemmTile> tiles =
-      rank_tiles({geometry->rows().opt(), geometry->columns, geometry->depth()}, problem.machine);
+  const GemmSize size{geometry->rows().opt(), geometry->columns, geometry->depth()};
+  std::vector<GemmTile> persistent;
+  if (step.prologue.empty()) persistent = rank_persistent_tiles(size, problem.machine);
+  if (!find_input_map(problem, *geometry, 1)) {
+    std::erase_if(persistent, [](const GemmTile& tile) { return tile.rows > 128; });
+  }
   Candidates candidates;
-  for (const GemmTile& tile : tiles) {
-    const Promise promise = candidates.size() < kLikelyTiles ? Promise::likely : Promise::unlikely;
-    candidates.push_back({tile.name(), {write_kernel(problem, *geometry, tile)}, 0, promise});
-  }
-  if (!step.prologue.empty()) return candidates;
-  const bool has_map = find_input_map(problem, *geometry, 1).has_value();
-  for (const GemmTile& tile : persistent_tiles(problem.machine)) {
-    if (!has_map && (tile.rows > 128 || tile.copied || tile.cluster > 1)) continue;
-    const std::int64_t count =
-        ceil_div(geometry->rows().opt(), tile.rows) * ceil_div(geometry->columns, tile.columns);
-    const bool fills = 2 * count > problem.machine.multiprocessors &&
-                       tile.columns < 2 * geometry->columns + 32 &&
-                       (tile.columns > 32 || geometry->columns <= 32);
-    candidates.push_back({tile.name(),
-                          {write_kernel(problem, *geometry, tile)},
-                          0,
-                          fills ? Promise::likely : Promise::unlikely});
-  }
+  const auto offer = [&](const std::vector<GemmTile>& tiles, std::size_t likely) {
+    for (std::size_t i = 0; i < tiles.size(); ++i) {
+      candidates.push_back({tiles[i].name(),
+                            {write_kernel(problem, *geometry, tiles[i])},
+                            0,
+                            i < likely ? Promise::likely : Promise::unlikely});
+    }
+  };
+  // A persistent block has no neighbour to hide its start, so it needs work enough.
+  const std::int64_t work = ceil_div(size.rows, 64) * ceil_div(size.columns, 128);
+  const bool is_large = !persistent.empty() && work >= problem.machine.multiprocessors;
+  if (is_large) offer(persistent, 8);
+  offer(rank_tiles(size, problem.machine), is_large ? 7 : 14);
+  if (!is_large) offer(persistent, 2 * work >= problem.machine.multiprocessors ? 3 : 0);
   return candidates;
 }
 

@@ -37,7 +37,7 @@ struct Frame {
   std::vector<std::shared_ptr<const void>> retained = {};
   /// The IndexFault that kernels report to, if anybody will look.
   void* index_fault = nullptr;
-  /// Kernels take turns to start at the end, where the last one's results are still in the cache.
+  /// Steps take turns to start at the end, where the last one's results are still in the cache.
   bool backwards = false;
 
   void* address(const Operand& operand) const {

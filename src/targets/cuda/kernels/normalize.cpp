@@ -22,7 +22,7 @@ Part write_kernel(const Problem& problem, const Tiling& tiling, int row_threads,
   body += fmt::format("  normalize<Normalization::{}, Epilogue, {}, {}>(args, {}, {}, read);\n",
                       normalize.kind, row_threads, runs, fmt::join(sizes, ", "),
                       literal(normalize.epsilon, DType::float32));
-  const int threads = row_threads == kWarp ? 4 * kWarp : row_threads;
+  const int threads = row_threads <= kWarp ? 4 * kWarp : row_threads;
   return writer.finish("normalize", body,
                        {ceil_div(tiling.rows(), Dim(threads / row_threads)), threads});
 }
@@ -36,9 +36,9 @@ Candidates normalize_candidates(const Problem& problem) {
   const std::int64_t widest = tiling.columns().bounds().max;
 
   Candidates candidates;
-  for (const int row_threads : {kWarp, 128, 512}) {
+  for (const int row_threads : {4, 8, 16, kWarp, 128, 512}) {
     const std::int64_t runs = ceil_div(widest, std::int64_t{row_threads} * tiling.lanes);
-    if (runs * tiling.lanes > kMostHeld) continue;
+    if (runs * tiling.lanes > kMostHeld || (row_threads < kWarp && runs > 3)) continue;
     candidates.push_back(
         {fmt::format("normalize {}", row_threads),
          {write_kernel(problem, tiling, row_threads, std::max<std::int64_t>(runs, 1))}});

@@ -156,13 +156,13 @@ Candidates reduce_candidates(const Problem& problem) {
                        {write_kernel(problem, tiling, {threads, workers})}});
   }
 
-  constexpr std::int64_t kLongSum = 8192;
+  constexpr std::int64_t kLongSum = 2048;
   const int workers = tiling.lanes > 1 ? 32 : 256;
   const auto parts =
       static_cast<int>(std::min({2 * enough / std::max<std::int64_t>(outputs * workers, 1),
                                  terms / (16 * workers), std::int64_t{512}}));
   if (terms < kLongSum || parts < 4) return candidates;
-  if (terms > 64 * kLongSum) candidates.clear();
+  if (terms > 256 * kLongSum) candidates.clear();
   candidates.insert(candidates.begin(), in_two_stages(problem, tiling, {256, workers, parts}));
   return candidates;
 }

@@ -35,6 +35,7 @@ void CudaProgram::launch(Frame& frame) const {
 }
 
 void CudaProgram::launch_step(std::size_t step, Frame& frame) const {
+  frame.backwards = step % 2 == 1;
   if (has_work(step, frame.bindings)) selection_.steps[step].launch(frame);
 }
 

@@ -17,17 +17,17 @@ void launch_stamp(const Function& stamp, void* time, const Gpu& gpu, CUstream st
 
 // Events between the kernels would stop them from overlapping, and take longer than most of them.
 std::vector<double> timed_run(const CudaProgram& program, Frame& frame, CUstream stream) {
-  constexpr std::size_t kIdleStamps = 9;  // These come first, and show what a stamp itself takes.
   const Gpu& gpu = program.resources().gpu();
   const auto stamp = program.resources().function("#include \"stamp.cuh\"\n");
   const std::size_t steps = frame.plan.steps.size();
-  std::vector<std::int64_t> times(kIdleStamps + steps);
+  std::vector<std::int64_t> times(steps + 2);
   const std::int64_t bytes = std::ssize(times) * bytes_of(DType::int64);
   const Memory memory = gpu.allocate(bytes);
 
   const Handle<CUgraph> graph = gpu.capture(frame.stream, [&] {
     for (std::size_t i = 0; i < times.size(); ++i) {
-      if (i >= kIdleStamps) program.launch_step(i - kIdleStamps, frame);
+      if (i == 1) program.launch(frame);  // A run without stamps shows what they add.
+      if (i > 1) program.launch_step(i - 2, frame);
       launch_stamp(*stamp, static_cast<std::int64_t*>(memory.get()) + i, gpu, frame.stream);
     }
   });
@@ -37,11 +37,14 @@ std::vector<double> timed_run(const CudaProgram& program, Frame& frame, CUstream
   TK_DRIVER(cuMemcpyDtoHAsync, times.data(), address_of(memory.get()), bytes, stream);
   TK_DRIVER(cuStreamSynchronize, stream);
 
-  const std::int64_t idle = (times[kIdleStamps - 1] - times[4]) / std::int64_t{kIdleStamps - 5};
-  std::vector<double> seconds;
-  for (std::size_t i = kIdleStamps; i < times.size(); ++i) {
-    seconds.push_back(
-        1e-9 * static_cast<double>(std::max<std::int64_t>(times[i] - times[i - 1] - idle, 0)));
+  const auto between = [&](std::size_t from, std::size_t to) {
+    return 1e-9 * static_cast<double>(times[to] - times[from]);
+  };
+  const double added = std::max(between(1, steps + 1) - between(0, 1), 0.0);
+  std::vector<double> seconds(steps);
+  for (std::size_t i = 0; i < steps; ++i) {
+    const double stamped = between(i + 1, i + 2);
+    seconds[i] = std::max(stamped - added / static_cast<double>(steps), stamped / 4);
   }
   return seconds;
 }
