@@ -182,7 +182,9 @@ def resizes():
         yield case(f'{node}(x, "", "", s)', (19,), IMAGE, s=ints(2, 4, 12, 4))
         # With scales, ONNX Runtime aligns corners otherwise than ONNX's suite wants.
         if frame != "align_corners":
-            yield case(f'{node}(x, "", s)', (19,), IMAGE[:1, :1], s=floats(1, 1, 0.6, 2.5))
+            # At 0.6 a symmetric resize nearly ties, and versions of ONNX Runtime differ.
+            scale = 0.65 if frame == "half_pixel_symmetric" else 0.6
+            yield case(f'{node}(x, "", s)', (19,), IMAGE[:1, :1], s=floats(1, 1, scale, 2.5))
     yield case("y = Resize(x, e, e, s)", (11,), BYTES, e=floats(), s=ints(2, 4, 3, 9))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx.helper import np_dtype_to_tensor_dtype
+from onnx.reference import ReferenceEvaluator
 from onnx_cases import FAMILIES, ONLY_IN_FP32
 from onnx_models import build, one_node
 from packaging.specifiers import SpecifierSet
@@ -36,6 +37,14 @@ def test_every_converter_has_a_row_within_its_opsets():
             for key, opset in tested
         )
     ] == []
+
+
+def test_a_near_tie_in_a_symmetric_resize_goes_as_in_the_reference():
+    feed = {"x": np.arange(7, dtype=np.float32)}
+    node = 'y = Resize<coordinate_transformation_mode="half_pixel_symmetric">(x, "", s)'
+    model = one_node(node, 19, feed, {"s": np.float32([0.6])})
+    (expected,) = ReferenceEvaluator(model).run(None, feed)
+    np.testing.assert_array_equal(build(model)(feed["x"]), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
