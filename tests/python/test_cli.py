@@ -256,6 +256,9 @@ def test_bench_reports_the_shapes_that_it_timed(net, device):
         assert times == sorted(times)
         assert result["runs_per_second"] == pytest.approx(1000 / result["latency_ms"]["mean"])
     assert "p50" in tensorkiln("bench", path, "--runs", 1).stdout
+    kernels = report("bench", path, "--runs", 1, "--profile")["kernels"]
+    assert [kernel["work"] for kernel in kernels] == tk.load(path).plan.steps
+    assert any(call["line"] for kernel in kernels for call in kernel["calls"])
 
 
 def test_inspect_shows_a_gpu_plan_with_no_gpu(net):
