@@ -1,6 +1,7 @@
 """Real engines. TensorRT-RTX parses and builds with no GPU; running needs one."""
 
 import concurrent.futures
+import functools
 import importlib.util
 
 import numpy as np
@@ -187,7 +188,9 @@ class Showing(OnnxRuntime):
         return run
 
 
-def test_torch2trt_hands_over_its_options():
+def test_torch2trt_hands_over_its_options(monkeypatch):
+    planning = functools.partial(tk.compile, **NO_GPU)  # The stand-in cannot reach a GPU's memory.
+    monkeypatch.setitem(torch2trt.__globals__, "compile", planning)
     with installed(Showing("10.0")) as adapter:
         module = torch2trt(
             block(),

@@ -35,7 +35,7 @@ class Adapter:
 
     def __init__(self, trt: Any) -> None:
         self._trt = trt
-        self._is_rtx = trt.__name__ == "tensorrt_rtx"
+        self._is_rtx: bool = trt.__name__ == "tensorrt_rtx"
         self._version = tuple(int(part) for part in trt.__version__.split(".")[:2])
         self._logger, self._relay = logger_for(trt)
         if not self._is_rtx:  # Its parser makes plugins of some operators.
