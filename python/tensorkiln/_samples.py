@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -96,11 +96,14 @@ def open_batches(engine: Engine, dataset: Any, size: int | None) -> tuple[Iterat
     batches = itertools.chain([first], batches)
     if len(first.tensors[0].shape) == len(engine.inputs[0].shape) - 1:
         return _collated(engine, batches, size), _length(dataset)
-    return batches, _length(getattr(dataset, "dataset", None))
+    return (batch for batch in batches if batch.count), _length(getattr(dataset, "dataset", None))
 
 
-def _length(dataset: object) -> int:
-    return len(dataset) if isinstance(dataset, Sized) else 0
+def _length(dataset: Any) -> int:
+    try:
+        return len(dataset)
+    except TypeError:  # A DataLoader has the method even if what it loads has no length.
+        return 0
 
 
 def _open_files(engine: Engine, folder: ImageFolder) -> _native.DataSet:

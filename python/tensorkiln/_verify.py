@@ -1,6 +1,5 @@
 """Compares an engine with its framework at every value that the engine keeps."""
 
-import copy
 import dataclasses
 import json
 import math
@@ -15,9 +14,11 @@ from tensorkiln import _native, _onnx_runtime
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError
 from tensorkiln._files import FileModel, is_file_model, open_file_model, pytorch_output_names
-from tensorkiln._host import arrays_in, is_array, to_host
+from tensorkiln._host import arrays_in, is_array, is_torchs, to_host
 from tensorkiln._options import FilePath, path_text
+from tensorkiln._profile import Call
 from tensorkiln._signature import example_arguments
+from tensorkiln._structure import map_tensors
 
 #: As a `reference`, it asks for a comparison with TensorKiln's own.
 SELF_CHECK = "self"
@@ -26,19 +27,15 @@ _Record = TypeVar("_Record")
 
 
 @dataclasses.dataclass(frozen=True)
-class Call:
-    """One call in the user's model. A node of a file has its name as `module`, and the line 0."""
+class QuotedCall(Call):
+    """With the text of its line. A node of a file has its name as `module`, and the line 0."""
 
-    operator: str
-    module: str
-    file: str
-    line: int
     function: str
     source: str
 
 
 @dataclasses.dataclass(frozen=True)
-class OperatorReport(Call):
+class OperatorReport(QuotedCall):
     """The result of a call, as the engine stores it. Errors are relative."""
 
     value: str
@@ -54,7 +51,7 @@ class OperatorReport(Call):
     tolerance: float
     at_fault: bool
     #: The calls since the values that were compared before.
-    group: list[Call]
+    group: list[QuotedCall]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,17 +62,17 @@ class OutputReport:
 
 
 @dataclasses.dataclass(frozen=True)
-class Divergence(Call):
+class Divergence(QuotedCall):
     #: "converter", "kernel", "fusion", "pass", "overflow", "underflow", "capture" or "unknown".
     cause: str
     explanation: str
     error: float
     tolerance: float
-    group: list[Call]
+    group: list[QuotedCall]
 
 
 @dataclasses.dataclass(frozen=True)
-class NonFinite(Call):
+class NonFinite(QuotedCall):
     #: "overflow" or "nan".
     kind: str
     #: Whether the reference has the NaN too.
@@ -164,7 +161,7 @@ def verify(
         other = _native.Reference.of_recording(engine._model, source, hosts, arrays, name)
     elif reference is not None and not is_self_check(reference):
         other = _native.Reference("the given reference")
-        args, named = copy.deepcopy((args, named))  # It may write to them.
+        args, named = map_tensors((args, named), is_array, _copy)  # It may write to them.
         result = reference(*args, **named) if callable(reference) else reference
         other.set_outputs(list(map(to_host, arrays_in(result))))
     return _parse(*_native.verify(engine._model, source, hosts, other, folder, notes))
@@ -192,6 +189,10 @@ def call_arguments(
     if isinstance(inputs, list) and not takes_container:
         inputs = tuple(inputs)
     return example_arguments(inputs), dict(kwargs or {})
+
+
+def _copy(tensor: Any) -> Any:
+    return tensor.detach().clone() if is_torchs(tensor) else tensor.copy()
 
 
 def _read_recording(reference: object) -> Mapping[str, Any] | None:
@@ -240,7 +241,7 @@ def _record(kind: type[_Record], fields: Mapping[str, Any]) -> _Record:
     """JSON has no infinity, which is the one thing that null stands for in these."""
     values = {key: math.inf if value is None else value for key, value in fields.items()}
     if "group" in fields:
-        values["group"] = [Call(**call) for call in fields["group"]]
+        values["group"] = [QuotedCall(**call) for call in fields["group"]]
     return kind(**values)
 
 

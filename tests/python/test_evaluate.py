@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from scipy import stats
 from test_cli import PROGRAMS, command
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 from torchvision import datasets, transforms
 
 import tensorkiln as tk
@@ -76,6 +76,14 @@ def test_thresholds(task):
     assert "the agreement is" in tk.evaluate(engine, model, [x]).failures[0]
 
 
+class Stream(IterableDataset):
+    def __init__(self, *columns):
+        self.columns = columns
+
+    def __iter__(self):
+        return zip(*self.columns, strict=True)
+
+
 def test_every_kind_of_data_set_and_reference_gives_the_same(task):
     model, engine, x, labels, _, theirs = task
     np.savez_compressed("data.npz", images=x.double(), labels=labels.float()[:, None])
@@ -89,6 +97,8 @@ def test_every_kind_of_data_set_and_reference_gives_the_same(task):
     for name, arguments, options in [
         ("PyTorch", (model, TensorDataset(x, labels)), {}),
         ("PyTorch", (model, samples), {"batch_size": 7}),
+        ("PyTorch", (model, DataLoader(Stream(x, labels), None)), {}),
+        ("PyTorch", (model, [(x[:0], labels[:0]), *whole]), {}),
         ("PyTorch", (model, "data.npz"), {}),
         ("PyTorch", ("model.pt2", np.load("fortran.npz")), {}),
         ("ONNX Runtime", ("model.onnx", [(x.numpy(), labels.tolist())]), {}),

@@ -115,7 +115,7 @@ def test_every_fault_is_found_and_a_self_check_says_that_it_finds_none_of_them(t
     assert (own.ok, own.self_check) == (True, True)
     assert "Self-check OK" in str(own)
 
-    outputs_only = tk.verify(engine, model, images(), model)
+    outputs_only = tk.verify(engine, model, images().requires_grad_() * 1, model)
     assert outputs_only.first_divergence.cause == "unknown"
     assert "Only the outputs were compared" in str(outputs_only)
 
