@@ -10,11 +10,18 @@ from packaging.specifiers import SpecifierSet
 
 import tensorkiln as tk
 
+# Small enough for many processes to share them evenly.
+GROUPS = {
+    f"{name}-{start}": rows[start : start + 20]
+    for name, rows in FAMILIES.items()
+    for start in range(0, len(rows), 20)
+}
+
 
 @pytest.mark.parity
-@pytest.mark.parametrize("family", FAMILIES)
-def test_agrees_with_onnx_runtime(family, parity_backend, subtests):
-    for row in FAMILIES[family]:
+@pytest.mark.parametrize("group", GROUPS)
+def test_agrees_with_onnx_runtime(group, parity_backend, subtests):
+    for row in GROUPS[group]:
         if parity_backend.precision != "fp32" and ONLY_IN_FP32.intersection(row.operators):
             continue
         with subtests.test(str(row)):
