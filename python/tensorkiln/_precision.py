@@ -73,7 +73,8 @@ def _items(calibration: Any) -> Iterator[Any]:
         return iter([calibration])
     if not isinstance(calibration, str | bytes | os.PathLike):
         with contextlib.suppress(TypeError):
-            return iter(calibration)
+            items: Iterator[Any] = iter(calibration)
+            return items
     raise InputError(
         f"calibration must be an iterable of samples; got {type(calibration).__name__}"
     )

@@ -254,12 +254,17 @@ def test_an_error_of_the_users_iterable_reaches_them():
         in_int8(nn.Linear(8, 8).eval(), X, samples())
 
 
+def test_torch_compile_refuses_int8():
+    with pytest.raises(Exception, match=r"int8 needs calibration, which tk\.compile takes"):
+        torch.compile(torch.relu, backend="tensorkiln", options={"precision": "int8"})(X)
+
+
 def test_a_model_with_nothing_to_quantize_gets_a_warning(capfd):
     in_int8(nn.Conv2d(3, 8, 1).eval(), images(), [images()])
     assert "No layer runs in INT8" in capfd.readouterr().err
 
 
-def test_torch2trt_calibrates_on_its_data_set_or_else_its_inputs(device, capfd):
+def test_torch2trt_calibrates_on_its_data_set_or_else_its_inputs(device):
     model = nn.Conv2d(16, 16, 3).eval().to(device)
     small, large = (torch.randn(2, 16, 8, 8, device=device) * size for size in (1, 50))
     algorithm = trt.CalibrationAlgoType.MINMAX_CALIBRATION

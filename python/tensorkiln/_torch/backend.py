@@ -52,6 +52,8 @@ def _check_values(
     **flags: bool,
 ) -> None:
     expect_precision(precision)
+    if precision == "int8":
+        raise InputError("int8 needs calibration, which tk.compile takes and torch.compile cannot")
     make_options(
         target="auto",
         device=None,
