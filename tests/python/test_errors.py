@@ -73,7 +73,7 @@ def test_a_tensor_on_the_wrong_device():
     ("options", "message"),
     [
         ({"target": "tpu"}, "target must be one of auto, cpu, cuda, tensorrt; got 'tpu'"),
-        ({"precision": "fp8"}, "precision must be one of fp32, tf32, fp16, bf16; got 'fp8'"),
+        ({"precision": "fp8"}, "precision must be one of fp32, tf32, fp16, bf16, int8; got 'fp8'"),
         ({"tune": True}, "tune must be one of none, auto, full; got True"),
         ({"log_level": "loud"}, "log_level must be one of .*; got 'loud'"),
         ({"threads": -1}, "threads must be an integer .*; got -1"),
