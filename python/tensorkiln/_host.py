@@ -36,6 +36,10 @@ def to_host(tensor: Any) -> object:
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
+def copy_of(tensor: Any) -> Any:
+    return tensor.detach().clone() if is_torchs(tensor) else tensor.copy()
+
+
 def arrays_in(result: object) -> list[Any]:
     """Those of a nested result, in the order of an engine's outputs."""
     flat = Flattener(is_array)

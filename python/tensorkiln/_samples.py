@@ -12,7 +12,7 @@ import numpy as np
 from tensorkiln import _native
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError
-from tensorkiln._host import arrays_in, is_array, is_torchs, to_host
+from tensorkiln._host import arrays_in, copy_of, is_array, is_torchs, to_host
 from tensorkiln._options import FilePath, path_text
 from tensorkiln._structure import map_tensors
 from tensorkiln._verify import call_arguments
@@ -95,7 +95,8 @@ def open_batches(engine: Engine, dataset: Any, size: int | None) -> tuple[Iterat
         return iter(()), 0
     batches = itertools.chain([first], batches)
     if len(first.tensors[0].shape) == len(engine.inputs[0].shape) - 1:
-        return _collated(engine, batches, size), _length(dataset)
+        samples = (_copied(engine, sample) for sample in batches)
+        return _collated(engine, samples, size), _length(dataset)
     return (batch for batch in batches if batch.count), _length(getattr(dataset, "dataset", None))
 
 
@@ -135,8 +136,16 @@ def as_input(array: Any, dtype: str) -> Any:
     return sys.modules["torch"].from_numpy(array).bfloat16()
 
 
+def _are_all_inputs(engine: Engine, item: Sequence[object]) -> bool:
+    """As a TensorDataset of several inputs and no labels gives."""
+    counts = {len(item), len(engine.inputs), len(engine._signature.arguments)}
+    return len(item) > 1 and len(counts) == 1 and all(map(is_array, item))
+
+
 def _as_batch(engine: Engine, item: object) -> Batch:
-    if isinstance(item, tuple | list) and len(item) in (1, 2):
+    if isinstance(item, tuple | list) and _are_all_inputs(engine, item):
+        item = Sample(tuple(item))
+    elif isinstance(item, tuple | list) and len(item) in (1, 2):
         item = Sample(*item)
     elif isinstance(item, tuple | list) and len(item) == len(engine.inputs) + 1:
         item = Sample(tuple(item[:-1]), item[-1])  # As a TensorDataset of several inputs gives.
@@ -155,6 +164,14 @@ def _as_batch(engine: Engine, item: object) -> Batch:
             )
     names = [item.name] if isinstance(item.name, str | os.PathLike) else item.name or ()
     return Batch(args, kwargs, item.label, [os.fsencode(str(name)) for name in names], tensors)
+
+
+def _copied(engine: Engine, sample: Batch) -> Batch:
+    """A stream may refill one array for each sample, or give one array for several inputs."""
+    args, kwargs, label = map_tensors(
+        (sample.args, sample.kwargs, sample.labels), is_array, copy_of
+    )
+    return Batch(args, kwargs, label, sample.names, engine._signature.flatten(args, kwargs))
 
 
 def _collated(engine: Engine, samples: Iterator[Batch], size: int) -> Iterator[Batch]:

@@ -14,7 +14,7 @@ from tensorkiln import _native, _onnx_runtime
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError
 from tensorkiln._files import FileModel, is_file_model, open_file_model, pytorch_output_names
-from tensorkiln._host import arrays_in, is_array, is_torchs, to_host
+from tensorkiln._host import arrays_in, copy_of, is_array, to_host
 from tensorkiln._options import FilePath, path_text
 from tensorkiln._profile import Call
 from tensorkiln._signature import example_arguments
@@ -161,7 +161,7 @@ def verify(
         other = _native.Reference.of_recording(engine._model, source, hosts, arrays, name)
     elif reference is not None and not is_self_check(reference):
         other = _native.Reference("the given reference")
-        args, named = map_tensors((args, named), is_array, _copy)  # It may write to them.
+        args, named = map_tensors((args, named), is_array, copy_of)  # It may write to them.
         result = reference(*args, **named) if callable(reference) else reference
         other.set_outputs(list(map(to_host, arrays_in(result))))
     return _parse(*_native.verify(engine._model, source, hosts, other, folder, notes))
@@ -189,10 +189,6 @@ def call_arguments(
     if isinstance(inputs, list) and not takes_container:
         inputs = tuple(inputs)
     return example_arguments(inputs), dict(kwargs or {})
-
-
-def _copy(tensor: Any) -> Any:
-    return tensor.detach().clone() if is_torchs(tensor) else tensor.copy()
 
 
 def _read_recording(reference: object) -> Mapping[str, Any] | None:

@@ -152,6 +152,32 @@ def test_the_users_metric_with_nested_arguments(capfd):
     assert report.worst[0].name == f"row {report.worst[0].index}"
 
 
+def test_a_stream_may_refill_one_array(task):
+    model, engine, x, labels, *_ = task
+
+    def samples():
+        row, label = torch.empty(12), torch.tensor(0)
+        for i in range(COUNT):
+            yield row.copy_(x[i]), label.copy_(labels[i])
+
+    report, expected = (tk.evaluate(engine, model, each) for each in (samples(), [(x, labels)]))
+    assert (report.metrics, report.agreement) == (expected.metrics, expected.agreement)
+
+
+def test_several_inputs_may_share_an_array_and_have_no_label():
+    def model(a, b):
+        return a - 2 * b
+
+    a, b = torch.randn(2, 6, 5)
+    engine = tk.compile(model, (a[:4], b[:4]), check=False)
+    samples = list(zip(a, b, strict=True))
+    samples[0] = (samples[0][0],) * 2
+    recorded = torch.stack([model(*sample) for sample in samples])
+    assert tk.evaluate(engine, None, samples, reference=recorded).largest_error < 1e-6
+    report = tk.evaluate(engine, model, DataLoader(TensorDataset(a, b), 4))
+    assert (report.samples, report.metrics, report.agreement) == (6, {}, 1)
+
+
 def test_batches_are_let_go(task):
     model, engine, x, labels, *_ = task
     alive = weakref.WeakSet()
