@@ -43,7 +43,9 @@ class Judge {
   Verdict run() const {
     if (auto verdict = find_wrong_converter()) return *verdict;
     if (auto verdict = find_range_fault()) return *verdict;
-    if (auto verdict = find_wrong_kernel()) return *verdict;
+    // Alone, a call would run on the built-in target, which says nothing of another runtime.
+    const bool is_delegated = engine_.routines().delegate != nullptr;
+    if (auto verdict = is_delegated ? std::nullopt : find_wrong_kernel()) return *verdict;
     const std::optional<double> error = error_by_reference(fault_.optimised, fault_.label);
     if (!error) {
       return of_group(fault_.label, Cause::unknown,
@@ -54,6 +56,12 @@ class Judge {
       return of_group(fault_.label, Cause::pass,
                       "Each operator is right alone, and the optimised graph is wrong: a pass has "
                       "changed its meaning, or the engine was built from other weights.");
+    }
+    if (is_delegated) {
+      return of_group(fault_.label, Cause::unknown,
+                      "Each converter is right, and so is the optimised graph. The fault lies in a "
+                      "TensorRT partition or in a kernel between them, at any call that leads to "
+                      "this output.");
     }
     return of_group(fault_.label, Cause::fusion,
                     "Each operator is right alone, and so is the optimised graph; only the fused "

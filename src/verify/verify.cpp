@@ -243,7 +243,11 @@ Report verify_engine(const SharedModel& engine, const Graph& source, const Tenso
   Comparison comparison(*engine, source, inputs, outputs, *reference);
   comparison.compare_values(report);
   comparison.compare_outputs(report);
-  if (!comparison.has_values_between() && source.origins.size() > 1) {
+  if (engine->routines().delegate) {
+    report.notes.emplace_back(
+        "Only the outputs were compared, because TensorRT keeps the values between to itself. A "
+        "row's error is that of all calls that lead to it.");
+  } else if (!comparison.has_values_between() && source.origins.size() > 1) {
     report.notes.emplace_back(
         "Only the outputs were compared: the engine and the reference share no other value.");
   }
@@ -254,7 +258,11 @@ Report verify_engine(const SharedModel& engine, const Graph& source, const Tenso
         output.name));
   }
   if (!reproducer.empty() && !report.ok()) {
-    if (comparison.verdict() && write_reproducer(reproducer, *engine, *comparison.verdict())) {
+    if (engine->routines().delegate && report.first_divergence->cause == Cause::unknown) {
+      report.notes.emplace_back(
+          "No reproducer was written, since it would not run in TensorRT: export the partitions.");
+    } else if (comparison.verdict() &&
+               write_reproducer(reproducer, *engine, *comparison.verdict())) {
       report.reproducer = reproducer.string();
       write_atomically(reproducer / "report.txt", {to_text(report)});
     } else {

@@ -17,7 +17,6 @@ from backends import assert_close, run_pytorch
 from mxnet_draws import draw_all
 from onnx_cases import ONLY_IN_FP32, RUNTIME_DEPARTS
 from onnx_models import oracle, reference_oracle
-from operator_cases import CASES
 from test_mxnet_operators import CASES as MXNET_CASES
 from test_mxnet_operators import recorded
 
@@ -137,15 +136,9 @@ def check_model(model, make_inputs, release, bound=1e-5, **options):
     with installed(OnnxRuntime(release)) as adapter:
         engine = tk.compile(model, make_inputs(), target="tensorrt", **NO_GPU, **options)
         inputs = make_inputs()
-        assert_close(on_cpu(engine)(*inputs), run_pytorch(model, *inputs), bound)
+        expected = run_pytorch(model, *inputs)  # First, since the engine may write to its inputs.
+        assert_close(on_cpu(engine)(*inputs), expected, bound)
     return engine.plan, adapter
-
-
-def _save(model, examples, path, precision, **options):
-    """An engine file is planned again for each target, which spares all captures but one."""
-    options |= {"precision": precision, "tune": "none", "check": False, "fallback": False}
-    # The CUDA target has the same graph, and with no fallback it notes no least partition.
-    tk.compile(model, examples, target="cuda", **NO_GPU, **options).save(path)
 
 
 class Row:
@@ -157,20 +150,15 @@ class Row:
         self.name, self._case = case.name, case
         self.by_reference = case.name == "neg-special"  # ONNX Runtime's Erf loses NaN.
 
-    def save(self, path, precision):
-        model = self._case.make_model()
-        _save(model, self._case.inputs(), path, precision)
-        self.inputs = self._case.inputs()
-        self.expected = run_pytorch(model, *self.inputs)
+    def prepare(self, folder):
+        """Gives the model, its examples and its options."""
+        model, examples = self._case.make_model(), self._case.inputs()
+        self._inputs = self._case.inputs()
+        self.expected = run_pytorch(model, *self._inputs)
+        return model, examples, {}
 
     def run(self, engine):
-        return engine(*(x.clone() for x in self.inputs))
-
-
-def rows(names):
-    """As parameters of a test."""
-    cases = {case.name: case for case in CASES}
-    return pytest.mark.parametrize("row", [Row(cases[name]) for name in names], ids=names)
+        return engine(*(x.clone() for x in self._inputs))
 
 
 class MxnetRow:
@@ -179,20 +167,17 @@ class MxnetRow:
 
     def __init__(self, name):
         self.name, self._case = name, MXNET_CASES[name]
-        self.expected = [recorded(*place) for place in self._case["results"]]
 
-    def save(self, path, precision):
-        case, symbol = self._case, path.with_name("case-symbol.json")
+    def prepare(self, folder):
+        case, symbol = self._case, folder / "case-symbol.json"
         symbol.write_text(json.dumps(case["symbol"]))
-        examples, weights = (
-            draw_all("example", case["inputs"]),
-            draw_all(self.name, case["weights"]),
-        )
-        _save(symbol, examples, path, precision, params=weights, shapes=case["ranges"])
+        self._inputs = draw_all(self.name, case["inputs"])
+        self.expected = [recorded(*place) for place in case["results"]]
+        options = {"params": draw_all(self.name, case["weights"]), "shapes": case["ranges"]}
+        return symbol, draw_all("example", case["inputs"]), options
 
     def run(self, engine):
-        inputs = draw_all(self.name, self._case["inputs"])
-        feed = {port.name: torch.tensor(inputs[port.name]) for port in engine.inputs}
+        feed = {port.name: torch.tensor(self._inputs[port.name]) for port in engine.inputs}
         return [torch.as_tensor(result) for result in engine.run(feed).values()]
 
 
@@ -202,20 +187,27 @@ class OnnxRow:
         self.by_reference = any(re.search(each, str(row)) for each in RUNTIME_DEPARTS)
         self.precisions = ("fp32",) if ONLY_IN_FP32.intersection(row.operators) else tuple(BOUNDS)
 
-    def save(self, path, precision):
+    def prepare(self, folder):
         case = self._row.case()
-        _save(case.model, self._row.inputs, path, precision)
         self.expected = list(case.reference(**self._row.inputs))
+        return case.model, self._row.inputs, {}
 
     def run(self, engine):
         return list(engine.run(self._row.inputs).values())
 
 
 def saved(row, folder):
-    """Gives its engine file and its bound, in FP32 and then in FP16."""
+    """Gives its engine file and its bound, in FP32 and then in FP16.
+
+    A file is planned again for each target, which spares a capture for each release.
+    """
+    model, examples, options = row.prepare(folder)
+    # The CUDA target has the same graph, and with no fallback it notes no least partition.
+    options |= {"target": "cuda", "tune": "none", "check": False, "fallback": False, **NO_GPU}
     for precision in row.precisions:
-        row.save(folder / f"{precision}.kiln", precision)
-        yield folder / f"{precision}.kiln", BOUNDS[precision]
+        path = folder / f"{precision}.kiln"
+        tk.compile(model, examples, precision=precision, **options).save(path)
+        yield path, BOUNDS[precision]
 
 
 def run_for_every_release(row, path, bound):
@@ -232,10 +224,6 @@ def run_for_every_release(row, path, bound):
     return takers
 
 
-def check_row(row, folder):
-    return set().union(*(run_for_every_release(row, *each) for each in saved(row, folder)))
-
-
 def assert_real_parser_agrees(engine):
     """Nothing that the table let in was sent back by TensorRT."""
     reasons = "\n".join(partition.reason for partition in engine.plan.partitions)
@@ -243,12 +231,39 @@ def assert_real_parser_agrees(engine):
     assert "cannot build" not in reasons, reasons
 
 
-def build_with_rtx(path):
-    """Gives the number of plans."""
-    engine = tk.load(path, target="tensorrt:rtx", log_level="error", **NO_GPU)
+class RtxOnce:
+    """The real TensorRT-RTX, which is not asked twice for the same ONNX and profile."""
+
+    def __init__(self):
+        self._real, self._plans = _tensorrt.find_adapter(prefers_rtx=True), {}
+
+    def __getattr__(self, name):
+        return getattr(self._real, name)
+
+    def build(self, job):
+        with job.onnx_file() as path:
+            key = Path(path).read_bytes(), repr(job.profiles)
+        if key not in self._plans:
+            self._plans[key] = self._real.build(job)
+        return self._plans[key]
+
+
+class RtxParser(RtxOnce):
+    """Parses for real, and builds nothing."""
+
+    def build(self, job):
+        return b"no plan"
+
+
+def load_with(rtx, path):
+    with installed(rtx):
+        engine = tk.load(path, target="tensorrt:rtx", log_level="error", **NO_GPU)
     assert_real_parser_agrees(engine)
-    if "tensorrt" not in engine.requires:
-        return 0
-    files = tk.export_tensorrt(engine, path.with_suffix(".plan"))
-    assert {file.path.read_bytes()[1:4] for file in files} == {b"trt"}
-    return len(files)
+    return engine
+
+
+def build_with_rtx(path, rtx):
+    engine = load_with(rtx, path)
+    if "tensorrt" in engine.requires:
+        files = tk.export_tensorrt(engine, path.with_suffix(".plan"))
+        assert {file.path.read_bytes()[1:4] for file in files} == {b"trt"}

@@ -1,8 +1,7 @@
-"""The TensorRT target with no TensorRT. sweep_tensorrt.py has all rows of the operator tables."""
+"""The TensorRT target with no TensorRT. test_tensorrt_operators.py has the operator tables."""
 
 import csv
 import json
-import random
 import runpy
 import shlex
 from pathlib import Path
@@ -21,12 +20,11 @@ from tensorrt_checks import (
     MxnetRow,
     OnnxRuntime,
     check_model,
-    check_row,
     installed,
     nodes_in,
     on_cpu,
     operators_of,
-    rows,
+    saved,
     targets,
 )
 from test_cli import report, tensorkiln
@@ -61,18 +59,6 @@ def block():
 
 def operators_in(adapter):
     return [node.op_type for model in adapter.models for node in nodes_in(model.graph)]
-
-
-@rows(
-    ["max_pool1d", "grid_sampler-ties", "gather", "index_copy", "add-wide-integers", "lstm.input"]
-)
-def test_some_rows(row, tmp_path):
-    assert "11.1" in check_row(row, tmp_path)
-
-
-def test_some_mxnet_rows(tmp_path):
-    names = random.Random(1).sample(sorted(MXNET_CASES), 12)
-    assert set().union(*(check_row(MxnetRow(name), tmp_path) for name in names)) == set(OPSETS)
 
 
 @pytest.mark.parametrize("release", OPSETS)
@@ -184,8 +170,8 @@ def test_what_mxnets_integration_refused_goes_in(tmp_path):
     names = [name for name, x in MXNET_CASES.items() if any(map(is_wanted, x["symbol"]["nodes"]))]
     assert len(names) >= 5
     for name in names:
-        MxnetRow(name).save(tmp_path / "row.kiln", "fp32")
-        engine = tk.load(tmp_path / "row.kiln", target="tensorrt:8.6", tune="none", **NO_GPU)
+        path, _ = next(saved(MxnetRow(name), tmp_path))
+        engine = tk.load(path, target="tensorrt:8.6", tune="none", **NO_GPU)
         assert targets(engine.plan) == ["tensorrt"], engine.plan
 
 
@@ -212,6 +198,36 @@ def test_a_size_that_no_input_of_a_partition_shows():
         assert targets(engine.plan) == ["cuda", "tensorrt"]
         for x in (torch.randn(5, 2), torch.randn(1, 7)):
             assert_close(on_cpu(engine)(x), model(x))
+
+
+@pytest.mark.parametrize(
+    "start", [lambda a, b: b.shape[0], lambda a, b: a.shape[0] // 4 * 4 - 2], ids=["other", "own"]
+)
+def test_a_size_that_may_leave_its_profile_stays_out(start):
+    """It is least and greatest elsewhere than at the ends of the ranges."""
+
+    def model(a, b):
+        return (a[start(a, b) :].double().sqrt().float() * 2 + 1).relu(), b.exp() + 1
+
+    examples, shapes = (torch.rand(13), torch.rand(3)), {0: "9..22", 1: "2..5"}
+    with installed(OnnxRuntime("10.0")):
+        engine = tk.compile(model, examples, target="tensorrt", shapes=shapes, **NO_GPU)
+        for sizes in ((22, 2), (9, 5), (19, 2), (12, 4)):
+            inputs = [torch.rand(size) for size in sizes]
+            assert_close(on_cpu(engine)(*inputs), model(*inputs))
+    assert "tensorrt" in targets(engine.plan)
+    assert "does not grow with the inputs'" in repr(engine.plan)
+
+
+def test_borders_of_every_kind():
+    def model(x, y):
+        z = x * 2 + 1
+        x.add_(1)
+        return z, z, z.t(), x, y, z.expand(2, 3, 4), z > 0, z.argmax(1), torch.ones(2), z.sum()
+
+    for release in ("7.0", "8.6", "11.1"):
+        plan, _ = check_model(model, lambda: (torch.randn(4, 3).t(), torch.randn(2)), release)
+        assert "tensorrt" in targets(plan)
 
 
 def test_sizes_that_depend_on_data_stay_out():
@@ -247,6 +263,20 @@ def test_old_releases_take_indices_but_no_wide_integers():
         assert "from TensorRT 9.0" in check_model(model, wide, "8.6")[0].partitions[0].reason
 
 
+def test_clamping_an_input_that_becomes_a_real_number_is_reported(capsys):
+    def seconds(milliseconds):
+        return (milliseconds - 5).float() / 1000
+
+    def warns(model, release):
+        tk.inspect(model, torch.randint(9, (2, 5)), target=f"tensorrt:{release}")
+        return "clamped before it becomes a real number at " in capsys.readouterr().err
+
+    assert warns(seconds, "8.6")
+    assert not warns(seconds, "9.0")
+    assert not warns(lambda ids: (ids != 0).float() * 2, "8.6")
+    check_model(seconds, lambda: (torch.randint(2**40, 2**41, (2, 5)),), "9.0")
+
+
 def types_read(model):
     inferred = onnx.shape_inference.infer_shapes(model).graph
     types = {x.name: x.type.tensor_type.elem_type for x in [*inferred.value_info, *inferred.input]}
@@ -262,6 +292,27 @@ def test_fp16_is_in_the_graph_but_not_in_norms_or_softmax():
     assert {types[name] for name in ("LayerNormalization", "Softmax")} == {onnx.TensorProto.FLOAT}
     assert adapter.jobs[0].fp16
     assert adapter.jobs[0].inputs[0][1] == adapter.jobs[0].outputs[0][1] == "float32"
+
+
+@pytest.mark.parametrize("release", ["7.0", "8.5", "8.6", "11.1"])
+def test_norms_take_values_whose_squares_pass_fp16(release):
+    def body(net, x):
+        y = net.linear(x)
+        by_hand = y * torch.rsqrt(y.pow(2).mean(-1, keepdim=True) + 1e-6)
+        norms = net.rms(y), net.group(y), net.layer(y), functional.normalize(y, dim=-1)
+        return by_hand, y.log_softmax(-1), *norms
+
+    norms = {"rms": nn.RMSNorm(8), "group": nn.GroupNorm(2, 4), "layer": nn.LayerNorm(8)}
+    model = Net(body, linear=nn.Linear(8, 8), **norms)
+    plan, adapter = check_model(
+        model, lambda: (torch.randn(2, 4, 8) * 3000,), release, 5e-3, precision="fp16"
+    )
+    assert targets(plan) == ["tensorrt"]
+    graph = onnx.shape_inference.infer_shapes(adapter.models[0]).graph
+    halves = {x.name for x in graph.value_info if x.type.tensor_type.elem_type == 10}
+    narrow = {node.op_type for node in graph.node if node.output[0] in halves}
+    assert "MatMul" in narrow
+    assert narrow <= {"MatMul", "Add", "Cast", "Reshape"}
 
 
 def quantized(target, **options):
@@ -338,6 +389,31 @@ def test_partitions_go_round_what_tensorrt_rejects(kind, capsys):
     assert " it: no tanh today" in capsys.readouterr().err
 
 
+class Skewed(OnnxRuntime):
+    def write(self, address, array, stream):
+        super().write(address, array * np.float32(1.01), stream)
+
+
+def test_verify_runs_the_partitions_and_says_what_it_compared(tmp_path):
+    model = block()
+
+    def verify(adapter, other=model):
+        with installed(adapter):
+            engine = on_cpu(tk.compile(model, images(), target="tensorrt", **NO_GPU))
+            return tk.verify(engine, other, images(), reproducer=tmp_path / "failure")
+
+    right, wrong = verify(OnnxRuntime("10.0")), verify(Skewed("10.0"))
+    assert right.ok
+    assert right.outputs[0].error < 1e-5
+    assert wrong.outputs[0].error == pytest.approx(0.01, rel=0.01)
+    assert wrong.first_divergence.cause == "unknown"
+    assert "lies in a TensorRT partition" in wrong.first_divergence.explanation
+    assert not (tmp_path / "failure").exists()
+    for each in (right, wrong):
+        assert "Only the outputs were compared, because TensorRT" in each.text
+    assert verify(OnnxRuntime("10.0"), block()).first_divergence.cause == "pass"
+
+
 def test_a_partition_that_cannot_be_built_falls_back(capsys):
     adapter = OnnxRuntime("10.0")
     adapter.build = lambda job: "no tactic"
@@ -411,6 +487,18 @@ def test_onnx_with_its_command(tmp_path):
             *ending.split(),
         ]
         compare(path, model, images(5), bound=5e-3)
+
+
+def test_names_stay_text_and_keep_their_meaning(tmp_path):
+    model = parse("g (float[n,3] x, float[n,3] w) => (float[n,3] y) { t = Sub(x, w) y = Relu(t) }")
+    for i, name in enumerate(["input:0,'$(x)", "value0"]):
+        model.graph.input[i].name = model.graph.node[0].input[i] = name
+    model.graph.node[0].name = "a\nb{}%n"
+    [file] = tk.export_tensorrt(model, tmp_path / "m.onnx", shapes={0: "1..4,3"})
+    assert "--minShapes=value0_:1x3,value0:1x3" in shlex.split(file.command)
+    assert onnx.load(file.path).graph.node[0].name.startswith("a\nb{}%n/")
+    x, w = normal(2, 3), normal(3, 2).T.copy()
+    assert_close(oracle(file.path)({"value0_": x, "value0": w}), [np.maximum(x - w, 0)])
 
 
 def test_several_partitions_are_several_files(tmp_path, capsys):

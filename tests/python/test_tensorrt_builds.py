@@ -16,11 +16,8 @@ from tensorrt_checks import (
     NO_GPU,
     OnnxRuntime,
     assert_real_parser_agrees,
-    build_with_rtx,
     installed,
     needs_rtx,
-    rows,
-    saved,
     targets,
 )
 from test_mxnet_files import IMAGE
@@ -45,15 +42,10 @@ def build(model, inputs, folder, **options):
 
 
 @needs_rtx
-@rows(["softmax.int", "scatter_add", "max_pool1d", "gru.input"])
-def test_some_rows(row, tmp_path):
-    for path, _ in saved(row, tmp_path):
-        assert build_with_rtx(path) >= 1
-
-
-@needs_rtx
-@pytest.mark.thorough
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize(
+    "precision",
+    ["fp16", *(pytest.param(each, marks=pytest.mark.thorough) for each in ("fp32", "int8"))],
+)
 def test_resnet50(precision, tmp_path):
     model, shapes = torchvision.models.resnet50().eval(), {0: "1..8,3,224,224"}
     x = torch.randn(2, 3, 224, 224)
@@ -64,7 +56,6 @@ def test_resnet50(precision, tmp_path):
 
 
 @needs_rtx
-@pytest.mark.thorough
 def test_bert(tmp_path):
     model, ids = (
         transformers.BertModel(transformers.BertConfig()).eval(),

@@ -150,7 +150,7 @@ class Adapter:
         config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
         kinds = ["NORMALIZATION", "SOFTMAX", "REDUCE", "UNARY"]
         if not job.int8:  # There these are FP32 only in name, between Q and DQ.
-            kinds += ["ELEMENTWISE", "CONVOLUTION", "MATRIX_MULTIPLY"]
+            kinds += ["ELEMENTWISE", "ACTIVATION", "POOLING", "CONVOLUTION", "MATRIX_MULTIPLY"]
         pinned, names = {getattr(trt.LayerType, kind) for kind in kinds}, set(job.fp32_nodes)
         for layer in map(network.get_layer, range(network.num_layers)):
             if layer.type in pinned and layer.name in names:

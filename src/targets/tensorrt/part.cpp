@@ -11,7 +11,7 @@
 namespace tensorkiln::tensorrt {
 namespace {
 
-/// trtexec's options have no way to quote the others.
+/// The others would break trtexec's lists of shapes.
 bool is_plain_name(const std::string& name) {
   return !name.empty() && all_of(name, [](unsigned char letter) {
     return std::isalnum(letter) != 0 || contains(std::string_view("_.-/"), letter);
@@ -54,6 +54,13 @@ class PartWriter {
     return name;
   }
 
+  /// Never that of a port of the model, for which a program would take it.
+  std::string invent_name(std::string name) {
+    const auto has_it = [&](const Port& port) { return port.name == name; };
+    while (any_of(model_.inputs(), has_it) || any_of(model_.outputs, has_it)) name += '_';
+    return new_name(std::move(name));
+  }
+
   /// It keeps the name that it has among the model's ports.
   Binding binding(Value value, const std::vector<Port>& ports) {
     const auto port = std::find_if(ports.begin(), ports.end(), [&](const Port& each) {
@@ -61,8 +68,8 @@ class PartWriter {
     });
     Type type = model_.type(value);
     if (type.dtype == DType::int64 && !release_.has("9.0")) type.dtype = DType::int32;
-    return {new_name(port != ports.end() ? port->name : fmt::format("value{}", value.id)), type,
-            value};
+    const std::string stem = fmt::format("value{}", value.id);
+    return {port != ports.end() ? new_name(port->name) : invent_name(stem), type, value};
   }
 
   void add_inputs(const Nodes& nodes) {
@@ -85,7 +92,7 @@ class PartWriter {
     // Last, since the exporter takes a size from the first input that has it.
     for (const std::int64_t id : symbols) {
       const Type type{DType::float32, {Dim(model_.symbols[id])}};
-      part_.inputs.push_back({new_name(fmt::format("size{}", id)), type, std::nullopt});
+      part_.inputs.push_back({invent_name(fmt::format("size{}", id)), type, std::nullopt});
       graph_.add_input(part_.inputs.back().name, type);
     }
   }

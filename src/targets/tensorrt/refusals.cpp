@@ -16,6 +16,7 @@ namespace tensorkiln::tensorrt {
 namespace {
 
 constexpr int kMostAxes = 8;
+constexpr std::int64_t kMostTrials = 1024;
 constexpr std::int64_t kMostElements = std::numeric_limits<std::int32_t>::max();
 
 /// What keeps an operator out of every release.
@@ -35,6 +36,28 @@ std::string find_obstacle(const Op& op) {
   return "";
 }
 
+/// A profile holds the size with all symbols at their least and at their greatest, which a
+/// difference or a remainder may leave. So each symbol is tried near both ends of its range, with
+/// the others at either end.
+bool leaves_profile(const Graph& model, const Dim& size, std::int64_t least, std::int64_t most) {
+  if (const Dim::Bounds bounds = size.bounds(); bounds.min >= least && bounds.max <= most) {
+    return false;
+  }
+  for (const auto end : {&Symbol::min, &Symbol::max}) {
+    for (const std::int64_t id : size.symbols()) {
+      Bindings bindings = map(model.symbols, [&](const Symbol& each) { return each.*end; });
+      const Symbol& symbol = model.symbols[id];
+      for (std::int64_t step = 0; step <= std::min(symbol.max - symbol.min, kMostTrials); ++step) {
+        for (const std::int64_t value : {symbol.min + step, symbol.max - step}) {
+          bindings[id] = value;
+          if (size.at(bindings) < least || size.at(bindings) > most) return true;
+        }
+      }
+    }
+  }
+  return false;
+}
+
 std::string object_to_shape(const Graph& model, const Shape& shape, const Release& release) {
   if (std::ssize(shape) > kMostAxes) return fmt::format("takes up to {} axes", kMostAxes);
   if (!is_static(shape) && !release.has("7.0")) return "takes no ranges of sizes";
@@ -43,7 +66,8 @@ std::string object_to_shape(const Graph& model, const Shape& shape, const Releas
     return "takes no empty tensor";
   }
   for (std::size_t i = 0; i < shape.size(); ++i) {
-    if (sizes.min[i] < 0 || sizes.min[i] > sizes.opt[i] || sizes.opt[i] > sizes.max[i]) {
+    if (sizes.min[i] < 0 || sizes.min[i] > sizes.opt[i] || sizes.opt[i] > sizes.max[i] ||
+        leaves_profile(model, shape[i], sizes.min[i], sizes.max[i])) {
       return fmt::format("has no range for the size {}, which does not grow with the inputs'",
                          shape[i]);
     }

@@ -2,10 +2,26 @@
 
 #include <utility>
 
+#include "targets/tensorrt/wide_integers.h"
+
 namespace tensorkiln::tensorrt {
 namespace {
 
 constexpr const char* kParserRejects = "TensorRT's parser rejects it: ";
+
+void warn_of_clamping(const Graph& model, const Refusals& refusals, const Release& release,
+                      const Log& log) {
+  if (release.has("9.0")) return;
+  for (const Node* cast : find_casts_of_wide_inputs(model)) {
+    if (refusals.has(*cast)) continue;
+    const int origin = cast->provenance.origin;
+    log(LogLevel::warning,
+        "{} has no int64, so an input beyond the range of int32 is clamped before it becomes a "
+        "real number{}",
+        release.title(), origin < 0 ? "" : " at " + model.origins[origin].place());
+    return;
+  }
+}
 
 }  // namespace
 
@@ -41,6 +57,7 @@ Partitions::Partitions(const EngineData& data, Release release, const Options& o
     Log{options}(LogLevel::warning, "These calls run on the CUDA target, not in TensorRT:\n  {}",
                  refused);
   }
+  warn_of_clamping(model_, refusals_, release_, Log(options));
 }
 
 /// All are parsed before any is built, since a rejection may change its neighbours too.

@@ -53,4 +53,19 @@ std::set<const Node*> find_wide_arithmetic(const Graph& model) {
   return nodes;
 }
 
+std::vector<const Node*> find_casts_of_wide_inputs(const Graph& model) {
+  std::vector<bool> is_wide(model.value_count());
+  const auto note = [&](Value x) { is_wide[x.id] = model.type(x).dtype == DType::int64; };
+  for (const Port& input : model.inputs()) note(input.value);
+  std::vector<const Node*> casts;
+  for (const Node& node : model.nodes()) {
+    if (!any_of(numbers_read(node), [&](Value x) { return bool{is_wide[x.id]}; })) continue;
+    for (const Value result : node.outputs) note(result);
+    if (is_function(node.op, ops::Fn::cast) && is_float(model.type(node.output()).dtype)) {
+      casts.push_back(&node);
+    }
+  }
+  return casts;
+}
+
 }  // namespace tensorkiln::tensorrt

@@ -1,0 +1,66 @@
+"""Every operator case for every release of TensorRT, and through the real TensorRT-RTX."""
+
+import re
+
+import pytest
+from onnx_cases import FAMILIES
+from operator_cases import CASES
+from tensorrt_checks import (
+    HAS_RTX,
+    MXNET_CASES,
+    NO_GPU,
+    MxnetRow,
+    OnnxRow,
+    Row,
+    RtxOnce,
+    RtxParser,
+    build_with_rtx,
+    load_with,
+    needs_rtx,
+    run_for_every_release,
+    saved,
+)
+
+import tensorkiln as tk
+
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+PYTORCH_ROWS = [pytest.param(Row(case), id=f"aten-{case.name}") for case in CASES]
+FILE_ROWS = [
+    *(pytest.param(MxnetRow(name), id=f"mxnet-{name}") for name in MXNET_CASES),
+    *(pytest.param(OnnxRow(row), id=f"onnx-{row}") for rows in FAMILIES.values() for row in rows),
+]
+#: All that may keep a whole case out of the newest release.
+EXCUSES = re.compile(
+    r"does not compute in (float64|u?int8|u?int16|uint32|uint64)|depends on data|size from data"
+    r"|order of equal elements|only on floating-point types|takes no empty tensor"
+)
+
+
+def assert_left_out_for_a_reason(path):
+    """Or else a target that took nothing would pass."""
+    engine = tk.load(path, target="tensorrt:11.1", tune="none", log_level="error", **NO_GPU)
+    for partition in engine.plan.partitions:
+        for reason in partition.reason.splitlines()[1::2]:
+            assert EXCUSES.search(reason), partition.reason
+
+
+@pytest.mark.parametrize("row", [*PYTORCH_ROWS, *FILE_ROWS])
+def test_row(row, tmp_path):
+    """A build costs as much as all the releases, so the rows of files are only parsed here."""
+    rtx = RtxOnce()
+    for path, bound in saved(row, tmp_path):
+        if "11.1" not in run_for_every_release(row, path, bound):
+            assert_left_out_for_a_reason(path)
+        if HAS_RTX and isinstance(row, Row):
+            build_with_rtx(path, rtx)
+        elif HAS_RTX:
+            load_with(RtxParser(), path)
+
+
+@needs_rtx
+@pytest.mark.thorough
+@pytest.mark.parametrize("row", FILE_ROWS)
+def test_row_of_a_file_builds(row, tmp_path):
+    rtx = RtxOnce()
+    for path, _ in saved(row, tmp_path):
+        build_with_rtx(path, rtx)
