@@ -32,7 +32,7 @@ FILE_ROWS = [
 #: All that may keep a whole case out of the newest release.
 EXCUSES = re.compile(
     r"does not compute in (float64|u?int8|u?int16|uint32|uint64)|depends on data|size from data"
-    r"|order of equal elements|only on floating-point types|takes no empty tensor"
+    r"|order of equal elements|only on floating-point types|takes no empty tensor|up to 8 axes"
 )
 
 
