@@ -82,24 +82,30 @@ def test_an_infinite_factor_is_not_folded_into_weights(fp32_backend):
     fp32_backend.check(Net(lambda net, x: net.conv(x) * factor, conv=nn.Conv2d(8, 3, 1)), image(1))
 
 
-#: The largest results of the trained models' feed-forward layers, by their names' endings.
-TRAINED_PEAKS = {"t5": ("DenseReluDense.wo", 28_800), "bert": ("output.dense", 906)}
+#: The largest results of the trained models' feed-forward layers: their names' ending, which of
+#: them come near it, and the value.
+TRAINED_PEAKS = {
+    "t5": ("DenseReluDense.wo", slice(None), 28_800),
+    "bert": ("output.dense", slice(-1, None), 906),
+}
 
 
 @pytest.mark.parametrize("small", [True, pytest.param(False, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("name", TRAINED_PEAKS)
 def test_seeded_transformers_with_trained_ranges_give_no_nan(name, small, half_backend):
-    """As in the trained models, a few features carry the large values."""
+    """As in the trained models, a few features of a few tokens carry the large values."""
     seeded = TRANSFORMERS[name].reference(small)
-    ending, peak = TRAINED_PEAKS[name]
+    ending, chosen, peak = TRAINED_PEAKS[name]
     layers = [each for path, each in seeded.model.named_modules() if path.endswith(ending)]
 
-    def enlarge(layer, args, result):
+    def enlarge(layer, args):
         feature = layers.index(layer)
-        layer.weight[feature] *= peak / result[..., feature].abs().max()
-        return layer.forward(*args)
+        tokens = args[0].flatten(0, 1)
+        usual = functional.normalize(tokens.mean(0), dim=0)
+        peculiar = tokens[0] - (tokens[0] @ usual) * usual
+        layer.weight[feature] = peculiar * peak / (tokens @ peculiar).abs().max()
 
-    hooks = [layer.register_forward_hook(enlarge) for layer in layers]
+    hooks = [layer.register_forward_pre_hook(enlarge) for layer in layers[chosen]]
     run_pytorch(seeded.model, *seeded.inputs)
     for hook in hooks:
         hook.remove()

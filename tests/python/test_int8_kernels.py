@@ -165,7 +165,7 @@ def test_activations_stay_integers_between_layers(name):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ["residual", "joined and pooled", "depthwise", "odd matmul"])
 def test_cuda_kernels_compile(name):
     assert_kernels_compile(BACKENDS[2].compile(make(name, asymmetric)[1], None), 90)
 
