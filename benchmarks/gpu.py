@@ -52,13 +52,15 @@ def gpu_time(call: Callable[[], object]) -> float:
     return median_milliseconds(call, torch.cuda.synchronize, warmup=20, runs=200)
 
 
-def pytorch_peak_bytes(model: torch.nn.Module, first_calls: Callable[[], object]) -> int:
-    """The weights, and the most that PyTorch's allocator hands out besides."""
+def pytorch_peak_bytes(model: torch.nn.Module, call: Callable[[], object]) -> int:
+    """The weights, and what the allocator must keep once the model is compiled and recorded."""
     weights = sum(each.nbytes for each in model.state_dict().values())
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    first_calls()
-    return weights + torch.cuda.max_memory_allocated() - before
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved()
+    for _ in range(3):
+        call()
+    torch.cuda.empty_cache()
+    return weights + torch.cuda.memory_reserved() - before
 
 
 def engine_peak_bytes(path: Path, x: tuple[torch.Tensor, ...]) -> int:

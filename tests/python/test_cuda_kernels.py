@@ -250,6 +250,25 @@ def test_long_reductions_in_two_stages(precision):
     assert_close(engine(x.cuda()), model(x), 5e-3 if precision == "fp16" else 1e-5)
 
 
+def of_bytes(x):
+    return x.amax(1), x.argmax(1), x.sum(1, dtype=torch.int8), functional.max_pool2d(x, 2)
+
+
+def draw_bytes():
+    return torch.randint(-128, 128, (2, 8, 6, 16), dtype=torch.int8)
+
+
+def test_kernels_for_a_models_own_bytes_compile():
+    engine = tk.compile(of_bytes, draw_bytes(), target="cuda", tune="none", check=False)
+    assert_kernels_compile(engine, 75)
+
+
+@pytest.mark.gpu
+def test_a_models_own_bytes_are_no_quantized_layer():
+    engine, x = tk.compile(of_bytes, draw_bytes(), target="cuda", check=False), draw_bytes()
+    assert_close(engine(x.cuda()), of_bytes(x))
+
+
 @pytest.mark.gpu
 def test_gelu_is_as_exact_as_pytorchs():
     x = torch.cat([torch.linspace(-12, 12, 200_001), torch.tensor([-3e38, -1e-30, 0, 3e38])])

@@ -39,10 +39,12 @@ class Call {
     const StandardEpilogue& epilogue = operands.epilogue();
     const Matrix a = product_.matrix(step_.inputs[0]).value();
     const Matrix b = product_.weights(step_).value();
-    left = layout(b, product_.depth, product_.columns);
-    right = layout(a, product_.rows, product_.depth);
-    output = layout(product_.matrix(step_.output).value(), product_.rows, product_.columns);
-    addend = layout(product_.matrix(epilogue.residual.value_or(step_.output)).value(),
+    left = layout(step_.precision, b, product_.depth, product_.columns);
+    right = layout(step_.precision, a, product_.rows, product_.depth);
+    output = layout(step_.output.dtype, product_.matrix(step_.output).value(), product_.rows,
+                    product_.columns);
+    addend = layout(step_.output.dtype,
+                    product_.matrix(epilogue.residual.value_or(step_.output)).value(),
                     product_.rows, product_.columns);
 
     cublasLtMatmulDesc_t made = nullptr;
@@ -96,14 +98,14 @@ class Call {
     TK_CUBLAS(cublasLtMatmulDescSetAttribute, operation.get(), name, &value, sizeof(T));
   }
 
-  Handle<cublasLtMatrixLayout_t> layout(const Matrix& matrix, const Dim& rows,
+  Handle<cublasLtMatrixLayout_t> layout(DType dtype, const Matrix& matrix, const Dim& rows,
                                         const Dim& columns) const {
     const bool by_rows = matrix.column_stride == 1;
     const std::int64_t inner = (by_rows ? columns : rows).at(bindings_);
     const std::int64_t outer = (by_rows ? rows : columns).at(bindings_);
     const std::int64_t pitch = (by_rows ? matrix.row_stride : matrix.column_stride).at(bindings_);
     cublasLtMatrixLayout_t made = nullptr;
-    TK_CUBLAS(cublasLtMatrixLayoutCreate, &made, cublas_type(step_.precision), inner, outer,
+    TK_CUBLAS(cublasLtMatrixLayoutCreate, &made, cublas_type(dtype), inner, outer,
               outer == 1 ? std::max(pitch, inner) : pitch);
     Handle<cublasLtMatrixLayout_t> owned(made, TK_FUNCTION(cublas_lt, cublasLtMatrixLayoutDestroy));
     const auto batch = static_cast<std::int32_t>(product_.batch.at(bindings_));
@@ -192,8 +194,11 @@ Candidates cublas_candidates(const Problem& problem) {
     return matrix->column_stride == 1 || (is_input && matrix->row_stride == 1);
   };
   const int rank = step.output.rank();
+  // What the plan keeps in float32, such as attention's scores, may not fit a half type.
+  const DType result = step.output.dtype == DType::float32 ? DType::float32 : step.precision;
   const auto forms = library_forms(
-      problem, step.as<ops::Conv>() != nullptr ? channels_last(rank) : row_major(rank), suits);
+      problem, step.as<ops::Conv>() != nullptr ? channels_last(rank) : row_major(rank), result,
+      suits);
   const bool tf32 = problem.numerics.tf32;
   const std::int64_t limit = problem.options.workspace;
   return library_candidates(

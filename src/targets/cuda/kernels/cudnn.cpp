@@ -114,8 +114,8 @@ class CudnnConv final : public Kernel {
 
 Candidates cudnn_candidates(const Problem& problem) {
   const AxisOrder order = channels_last(problem.step.output.rank());
-  const auto forms =
-      library_forms(problem, order, [&](const Operand& o) { return o.is_dense(order); });
+  const auto forms = library_forms(problem, order, problem.step.precision,
+                                   [&](const Operand& o) { return o.is_dense(order); });
   const bool tensor_cores = is_half(problem.step.precision) || problem.numerics.tf32;
   const std::int64_t limit = problem.options.workspace;
   return library_candidates(

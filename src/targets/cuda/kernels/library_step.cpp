@@ -2,7 +2,7 @@
 
 namespace tensorkiln::cuda {
 
-std::vector<LibraryStep> library_forms(const Problem& problem, const AxisOrder& order,
+std::vector<LibraryStep> library_forms(const Problem& problem, const AxisOrder& order, DType result,
                                        const std::function<bool(const Operand&)>& suits) {
   const Step& step = problem.step;
   const DType dtype = step.precision;
@@ -10,8 +10,8 @@ std::vector<LibraryStep> library_forms(const Problem& problem, const AxisOrder& 
       step.inputs, [](const Operand& input) { return product(input.shape).bounds().min <= 0; });
   if (compute_type(dtype) != DType::float32 || is_empty) return {};
   const auto is_usable = [&](const Operand& operand) {
-    return operand.dtype == dtype && !problem.is_port(operand) &&
-           !problem.plan.is_constant(operand) &&
+    return operand.dtype == (&operand == &step.output ? result : dtype) &&
+           !problem.is_port(operand) && !problem.plan.is_constant(operand) &&
            operand.offset.divisible_by(16 / bytes_of(dtype)) && suits(operand);
   };
 
@@ -24,14 +24,14 @@ std::vector<LibraryStep> library_forms(const Problem& problem, const AxisOrder& 
   std::vector<LibraryStep> forms;
   const auto epilogue = match_standard_epilogue(problem.plan, step);
   const bool fuses =
-      epilogue && !step.epilogue.empty() && is_usable(step.output) &&
+      epilogue && !step.epilogue.empty() && result == dtype && is_usable(step.output) &&
       (!epilogue->clamps() || (epilogue->is_relu() && !problem.numerics.strict_nan)) &&
       (!epilogue->residual || is_usable(*epilogue->residual));
   if (fuses) forms.push_back({split, *epilogue, true});
   if (is_usable(step.output)) {
     split.detach_epilogue();
   } else {
-    split.stage_output(dtype, order);
+    split.stage_output(result, order);
   }
   forms.push_back({split, {}, false});
   return forms;

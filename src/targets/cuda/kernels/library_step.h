@@ -14,8 +14,9 @@ struct LibraryStep {
 };
 
 /// The forms in which a library could run the step: with its epilogue if that is bias, residual and
-/// ReLU, and without. Operands that `suits` refuses go through a dense copy in `order`.
-std::vector<LibraryStep> library_forms(const Problem& problem, const AxisOrder& order,
+/// ReLU, and without. Operands that `suits` refuses go through a dense copy in `order`. The library
+/// writes `result`.
+std::vector<LibraryStep> library_forms(const Problem& problem, const AxisOrder& order, DType result,
                                        const std::function<bool(const Operand&)>& suits);
 
 /// A library's suggestions by rank, as candidates. `make` builds the kernel for a rank.

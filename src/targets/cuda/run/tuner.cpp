@@ -8,11 +8,12 @@
 namespace tensorkiln::cuda {
 namespace {
 
-/// TENSORKILN_KERNELS narrows the choice to names that start with it, wherever there are any.
+/// TENSORKILN_KERNELS narrows the choice to that name, or else to any that start with it.
 Candidates allowed(Candidates candidates) {
   const std::string prefix = environment_variable("TENSORKILN_KERNELS");
+  const bool is_whole = any_of(candidates, [&](const Candidate& c) { return c.name == prefix; });
   const auto is_named = [&](const Candidate& candidate) {
-    return candidate.name.starts_with(prefix);
+    return is_whole ? candidate.name == prefix : candidate.name.starts_with(prefix);
   };
   if (prefix.empty() || !any_of(candidates, is_named)) return candidates;
   std::stable_partition(candidates.begin(), candidates.end(), is_named);
