@@ -36,7 +36,10 @@ RUNTIME_DEPARTS = [
 
 
 #: They store floats and then round them to integers, which a half precision moves by a step.
-ONLY_IN_FP32 = {"onnx::DynamicQuantizeLinear", "com.microsoft::QLinearConcat"}
+ONLY_IN_FP32 = {
+    "onnx::DynamicQuantizeLinear",
+    *(f"com.microsoft::QLinear{name}" for name in ("Concat", "AveragePool", "Softmax")),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -374,6 +377,10 @@ def quantized_layers():
     last = {"t": np.float32(0.0719), "u": np.uint8(100)}
     for name in ("Sigmoid", "LeakyRelu<alpha=0.13>", "GlobalAveragePool"):
         yield case(f"y = com.microsoft.QLinear{name}(x, s, z, t, u)", (18,), BYTES, **first, **last)
+    for how in ("strides=[1, 2], pads=[1, 0, 1, 0]", "pads=[1, 1, 0, 0], count_include_pad=1", "channels_last=1"):
+        yield case(f"y = com.microsoft.QLinearAveragePool<kernel_shape=[3, 2], {how}>(x, s, z, t, u)", (18,), BYTES, **first, **last)
+    for opset in (11, 13):
+        yield case(f"y = com.microsoft.QLinearSoftmax<axis=2, opset={opset}>(x, s, z, t, u)", (18,), BYTES, **first, t=np.float32(1 / 256), u=np.uint8(0))
     other = {"B": BYTES[::-1] // 3, "r": np.float32(0.0171)}
     for name in ("Add", "Mul"):
         yield case(f"y = com.microsoft.QLinear{name}(x, s, z, B, r, u, t, u)", (18,), BYTES, **first, **last, **other)

@@ -1,7 +1,9 @@
 // What ONNX Runtime's quantizer writes between QLinearConv and QLinearMatMul nodes.
 
+#include "frontends/common/decompositions.h"
 #include "frontends/onnx/products.h"
 #include "frontends/onnx/quantization.h"
+#include "frontends/onnx/windows.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
@@ -38,6 +40,28 @@ Value global_average(Builder& b, Call& call) {
   return finish(b, call, b.reduce(ops::Reduction::mean, x, axes), 3);
 }
 
+Value average(Builder& b, Call& call) {
+  const Value x = read_quantized(b, call, 0);
+  if (!call.flag("channels_last")) return finish(b, call, average_pool(b, call, x), 3);
+  TK_RULE(b.rank(x) >= 3, "{} has too few axes for a window", b.type(x).text());
+  const Ints order = channels_last(b.rank(x));
+  const Value means = average_pool(b, call, b.transpose(x, inverse_permutation(order)));
+  return finish(b, call, b.transpose(means, order), 3);
+}
+
+/// As in Softmax, before opset 13 the axis and all that follow it count as one.
+Value quantized_softmax(Builder& b, Call& call) {
+  const Value x = read_quantized(b, call, 0);
+  const std::int64_t axis = b.wrap_axis(x, call.integer("axis", -1));
+  const Shape shape = b.shape(x);
+  Shape rows = shape;
+  if (call.integer("opset") < 13) {
+    rows.resize(axis);
+    rows.push_back(product(Shape(shape.begin() + axis, shape.end())));
+  }
+  return finish(b, call, b.reshape(softmax(b, b.reshape(x, rows), axis), shape), 3);
+}
+
 Value concatenate(Builder& b, Call& call) {
   Values pieces;
   for (int i = 2; i < call.input_count(); i += 3) pieces.push_back(read_quantized(b, call, i));
@@ -50,6 +74,8 @@ const AtLoad kConverters([] {
   define({"com.microsoft::QLinearMul"}, ">=1", binary(Fn::mul));
   define({"com.microsoft::QGemm"}, ">=1", gemm);
   define({"com.microsoft::QLinearGlobalAveragePool"}, ">=1", global_average);
+  define({"com.microsoft::QLinearAveragePool"}, ">=1", average);
+  define({"com.microsoft::QLinearSoftmax"}, ">=1", quantized_softmax);
   define({"com.microsoft::QLinearConcat"}, ">=1", concatenate);
   define({"com.microsoft::QLinearSigmoid"}, ">=1", [](Builder& b, Call& call) {
     return finish(b, call, b.apply(Fn::sigmoid, {read_quantized(b, call, 0)}), 3);

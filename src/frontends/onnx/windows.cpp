@@ -141,17 +141,6 @@ Results max_pool(Builder& b, Call& call) {
   return Values{highest, flat_indices(b, placed, x, is_column_major)};
 }
 
-Value average_pool(Builder& b, Call& call) {
-  const Value x = call.operand(0);
-  const Placed placed = place_pool(b, call, x);
-  if (call.flag("count_include_pad")) return pool(b, placed, Pooling::padded_mean, x);
-  if (!placed.outer) return pool(b, placed, Pooling::mean, x);
-  Shape plane = b.shape(x);
-  plane[0] = plane[1] = 1;
-  const Value counts = pool(b, placed, Pooling::sum, b.full(plane, 1, b.dtype(x)));
-  return b.div(pool(b, placed, Pooling::sum, x), counts);
-}
-
 Value norm_of(Builder& b, Call& call, Value x, const std::function<Value(Value)>& add_up) {
   const auto order = static_cast<double>(call.integer("p", 2));
   const auto raise = [&](Value base, double exponent) {
@@ -217,7 +206,8 @@ const AtLoad kConverters([] {
   });
   define({"ConvTranspose"}, ">=1", convolve_transposed);
   define({"MaxPool"}, ">=1", max_pool);
-  define({"AveragePool"}, ">=1", average_pool);
+  define({"AveragePool"}, ">=1",
+         [](Builder& b, Call& call) { return average_pool(b, call, call.operand(0)); });
   define({"LpPool"}, ">=2", [](Builder& b, Call& call) {
     const Value x = call.operand(0);
     const Placed placed = place_pool(b, call, x);
@@ -266,6 +256,16 @@ Ints kernel_size(Builder& b, Call& call, Value weight) {
   TK_RULE(call.integers("kernel_shape", size) == size,
           "'kernel_shape' is not that of its weights {}", b.type(weight).text());
   return size;
+}
+
+Value average_pool(Builder& b, Call& call, Value x) {
+  const Placed placed = place_pool(b, call, x);
+  if (call.flag("count_include_pad")) return pool(b, placed, Pooling::padded_mean, x);
+  if (!placed.outer) return pool(b, placed, Pooling::mean, x);
+  Shape plane = b.shape(x);
+  plane[0] = plane[1] = 1;
+  const Value counts = pool(b, placed, Pooling::sum, b.full(plane, 1, b.dtype(x)));
+  return b.div(pool(b, placed, Pooling::sum, x), counts);
 }
 
 Value convolve(Builder& b, Call& call, Value x, Value weight) {

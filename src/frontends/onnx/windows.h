@@ -13,4 +13,7 @@ Value convolve(Builder& b, Call& call, Value x, Value weight);
 /// The spatial sizes of weights, which the attribute `kernel_shape` may repeat.
 Ints kernel_size(Builder& b, Call& call, Value weight);
 
+/// Averages `x` over the node's window.
+Value average_pool(Builder& b, Call& call, Value x);
+
 }  // namespace tensorkiln::frontends::onnx
