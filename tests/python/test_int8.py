@@ -245,6 +245,13 @@ def test_bad_calibration_is_named(options, message):
         )
 
 
+def test_a_relu_does_not_hide_a_samples_nan():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 1)).eval()
+    x = torch.randn(2, 3, 9, 9)
+    with pytest.raises(tk.InputError, match="sample 1: INT8 has no NaN"):
+        in_int8(model, x, [x, x * torch.nan])
+
+
 def test_an_error_of_the_users_iterable_reaches_them():
     def samples():
         yield X

@@ -1,5 +1,8 @@
 #include "compiler/precision/calibrate.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "compiler/precision/histogram.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -31,6 +34,13 @@ std::string describe(const Graph& graph, Value value) {
   return fmt::format("the result of {} at {}", origin.call, origin.place());
 }
 
+bool contains_nan(const Tensor& tensor) {
+  if (!is_float(tensor.dtype)) return false;
+  const Tensor dense = tensor.dense(DType::float32);
+  const float* first = dense.as<float>();
+  return std::any_of(first, first + dense.elements(), [](float x) { return std::isnan(x); });
+}
+
 std::map<Value, double> find_limits(const Graph& graph, const Batches& batches,
                                     CalibrationMethod method, const TrialBuilder& build) {
   const Values values = find_values_to_calibrate(graph);
@@ -38,6 +48,9 @@ std::map<Value, double> find_limits(const Graph& graph, const Batches& batches,
   Execution execution(build(probe_of(graph, values), Trial::exact));
   std::vector<Histogram> histograms(values.size());
   batches([&](const Tensors& batch) {
+    // A fused ReLU or pool may drop it before any value that is observed.
+    TK_REQUIRE(InputError, !any_of(batch, contains_nan),
+               "INT8 has no NaN or infinity, but an input does");
     const Tensors results = run_batch(execution, batch);
     run_in_parallel(std::ssize(values), [&](std::int64_t i) {
       const auto count = static_cast<std::size_t>(results[i].elements());
