@@ -1,6 +1,7 @@
 """ONNX Runtime as the other side of a comparison."""
 
 import contextlib
+import mmap
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from tensorkiln._errors import UnsupportedError
 from tensorkiln._host import to_host
 
 NAME = "ONNX Runtime"
+_INTEGER_PRODUCTS = (b"QLinearConv", b"QLinearMatMul", b"QGemm", b"MatMulInteger")
 
 
 class CannotRunError(UnsupportedError):
@@ -57,12 +59,24 @@ def as_function(
 
 
 def _open(model: bytes | str, suffix: bytes) -> Any:
+    if _multiplies_integers(model):
+        # This fails for signed activations, which do not need it.
+        with contextlib.suppress(CannotRunError):
+            return _make_session(model, suffix, exact_integers=True)
+    return _make_session(model, suffix, exact_integers=False)
+
+
+def _make_session(model: bytes | str, suffix: bytes, exact_integers: bool) -> Any:
     try:
         import onnxruntime
     except ImportError as error:
         raise CannotRunError("the package onnxruntime is not installed") from error
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if exact_integers:
+        # Without VNNI, sums of uint8 times int8 saturate. The remedy is one of its optimisations.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if isinstance(model, str) and suffix:
@@ -81,6 +95,14 @@ def _open(model: bytes | str, suffix: bytes) -> Any:
         )
     except Exception as error:
         raise CannotRunError(str(error).partition("\n")[0]) from error
+
+
+def _multiplies_integers(model: bytes | str) -> bool:
+    types = [_field(4, name) for name in _INTEGER_PRODUCTS]  # NodeProto.op_type
+    if isinstance(model, bytes):
+        return any(each in model for each in types)
+    with open(model, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return any(data.find(each) >= 0 for each in types)
 
 
 def _field(number: int, payload: bytes) -> bytes:

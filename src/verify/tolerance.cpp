@@ -7,8 +7,13 @@
 
 #include "ops/composite.h"
 #include "ops/conv.h"
+#include "ops/lines.h"
 #include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/quantize.h"
+#include "ops/scatter.h"
 #include "verify/difference.h"
+#include "verify/quantization_error.h"
 
 namespace tensorkiln::verification {
 namespace {
@@ -35,8 +40,15 @@ bool may_round(const Op& op) {
   if (const auto* reduce = op.as<ops::Reduce>()) {
     return reduce->kind != ops::Reduction::min && reduce->kind != ops::Reduction::max;
   }
+  if (const auto* pool = op.as<ops::Pool>()) return pool->kind != ops::Pooling::max;
+  if (const auto* scan = op.as<ops::Scan>()) {
+    return scan->kind != ops::Reduction::min && scan->kind != ops::Reduction::max;
+  }
+  if (const auto* scatter = op.as<ops::Scatter>()) {
+    return scatter->update == ops::Update::add || scatter->update == ops::Update::mul;
+  }
   return op.is<Constant>() || op.is<ops::Conv>() || op.is<ops::MatMul>() ||
-         op.is<ops::Normalize>() || op.is<ops::Attention>();
+         op.is<ops::Normalize>() || op.is<ops::Attention>() || op.is<ops::Dequantize>();
 }
 
 /// Trials come in pairs with opposite noise.
@@ -77,6 +89,11 @@ Tolerance& Tolerance::for_whole_model() {
   return *this;
 }
 
+Tolerance& Tolerance::with_quantization(const Piece& unrounded) {
+  unrounded_ = &unrounded;
+  return *this;
+}
+
 Tolerance& Tolerance::with_budget(double work) {
   budget_ = work;
   return *this;
@@ -101,6 +118,8 @@ double Tolerance::quantization_error(const Tensor& expected, double bound) const
   // Against the source, and not the framework, so that a wrong converter is no excuse.
   const Tensor wanted = replay(*exact, source_.inputs(), {}, {}).front();
   if (relative_error(wanted, expected) > bound) return 0;
+  // Nor is a wrong pass, or an engine of other weights.
+  if (!differs_only_by_quantization(*unrounded_, wanted, bound)) return 0;
   return relative_error(replay(*quantized, optimised_.inputs(), {}, {}).front(), wanted);
 }
 
@@ -116,7 +135,9 @@ double Tolerance::bound(const Tensor& expected, double error) const {
   const auto allow = [&](double explained) {
     if (std::isfinite(explained)) bound = std::max(bound, least + kMargin * explained);
   };
-  if (optimised_.quantizes() && !source_.quantizes()) allow(quantization_error(expected, least));
+  if (unrounded_ != nullptr && optimised_.quantizes() && !source_.quantizes()) {
+    allow(quantization_error(expected, least));
+  }
   const std::optional<Graph> graph = error > bound ? source_.extract() : std::nullopt;
   if (!graph) return bound;
   const Tensor exact = replay(*graph, source_.inputs(), {}, {}).front();

@@ -13,6 +13,9 @@ class Tolerance {
 
   /// Allows for errors that add up through many operators.
   Tolerance& for_whole_model();
+  /// Allows for the engine's quantization. `unrounded` is the optimised piece with inputs that
+  /// were not quantized, and must outlive this.
+  Tolerance& with_quantization(const Piece& unrounded);
   /// Leaves out the replays if they would take more work than that.
   Tolerance& with_budget(double work);
 
@@ -30,6 +33,7 @@ class Tolerance {
 
   const Piece& source_;
   const Piece& optimised_;
+  const Piece* unrounded_ = nullptr;
   DType precision_;
   bool tf32_;
   double framework_rounding_;

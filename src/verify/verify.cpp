@@ -44,7 +44,8 @@ class Comparison {
         reference_(reference),
         as_read_(reference.values),
         source_(source, inputs_for_source(engine, source, inputs), reference.values),
-        optimised_(engine.graph(), inputs, as_read_) {
+        optimised_(engine.graph(), inputs, as_read_),
+        unrounded_(engine.graph(), inputs, reference.values) {
     choose_survivors(bind_inputs(engine.graph(), inputs));
     own_ = watched(inputs, {});
     forced_ = replacements_.empty() ? own_ : watched(inputs, replacements_);
@@ -57,7 +58,8 @@ class Comparison {
       if (!survivors_.contains(label.name)) continue;
       const Piece source = source_.piece(label, is_replaced);
       const Piece optimised = optimised_.piece(*optimised_.find(label.name), is_replaced);
-      ValueReport value = measure(label, source, optimised);
+      const Piece unrounded = unrounded_.piece(*unrounded_.find(label.name), is_replaced);
+      ValueReport value = measure(label, source, optimised, unrounded);
       if (value.made > value.tolerance) {
         value.is_at_fault = !any_of(wrong, [&](Value other) { return source.computes(other); });
         if (!is_replaced(label)) wrong.push_back(label.value);
@@ -89,6 +91,7 @@ class Comparison {
       // Once a fault is known, no replay is needed to explain the error.
       const double bound = Tolerance(source, optimised, engine_.data().numerics.tf32)
                                .for_whole_model()
+                               .with_quantization(optimised)
                                .bound(expected, report.ok() ? error : 0);
       report.outputs.push_back({engine_.outputs()[i].name, error, bound});
       if (error <= bound || !report.ok()) continue;
@@ -158,13 +161,15 @@ class Comparison {
     return sum;
   }
 
-  ValueReport measure(const Label& label, const Piece& source, const Piece& optimised) const {
+  ValueReport measure(const Label& label, const Piece& source, const Piece& optimised,
+                      const Piece& unrounded) const {
     const Survivor& survivor = survivors_.at(label.name);
     const Tensor& expected = source_.expected(label);
     const Tensor& own = own_.at(label.name);
     const Tensor& forced = forced_.at(label.name);
-    const Tolerance tolerance(source, optimised, engine_.data().numerics.tf32,
-                              framework_rounding(source));
+    Tolerance tolerance(source, optimised, engine_.data().numerics.tf32,
+                        framework_rounding(source));
+    tolerance.with_quantization(unrounded);
     const double made = relative_error(forced, expected);
     return {.name = survivor.label.empty() ? label.name.substr(1) : label.name,
             .origin = source_.origin(label.origin),
@@ -197,6 +202,7 @@ class Comparison {
   NamedValues as_read_;  ///< The reference's values, quantized where the engine's are.
   LabelledGraph source_;
   LabelledGraph optimised_;
+  LabelledGraph unrounded_;  ///< The optimised graph, with the reference's values as they are.
   /// Those that are compared. An output has an empty one.
   std::map<std::string, Survivor> survivors_;
   NamedValues replacements_;

@@ -362,3 +362,60 @@ def test_an_int8_engine_is_compared_at_its_integers(device):
     assert [each.module for each in report.operators if each.at_fault] == ["2"]
     assert report.first_divergence.cause == "converter"
     assert sum(each.precision == "int8" for each in report.operators) >= 4
+
+
+def test_quantization_is_no_excuse_for_other_weights(device):
+    model = deep_model(depth=4).to(device)
+    draws = [images().to(device) for _ in range(9)]
+    engine = tk.compile(model, draws[0], precision="int8", calibration=draws[1:], check=False)
+    report = tk.verify(engine, model, draws[0])
+    assert report.ok, report
+    with torch.no_grad():
+        model[2].conv.weight *= 1 + 0.2 * torch.randn_like(model[2].conv.weight)
+    found = tk.verify(engine, model, draws[0]).first_divergence
+    assert found.cause == "pass"
+    assert "2.conv" in [call.module for call in found.group]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_onnx_runtime_is_kept_from_saturating_its_integer_sums(tmp_path, dtype):
+    """It does so by default, on x86 without VNNI."""
+    weights = np.random.default_rng(0).integers(100, 128, (5, 8, 1, 1), np.int8)
+    model = parse(
+        f"""g ({dtype}[2, 8, 6, 7] x) => ({dtype}[2, 5, 6, 7] y) {{
+            y = QLinearConv(x, s, z, w, s, k, t, z)
+        }}""",
+        w=weights,
+        s=np.float32(1),
+        t=np.float32(1013),
+        z=np.zeros((), dtype),
+        k=np.int8(0),
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    x = np.random.default_rng(1).integers(72, 128, (2, 8, 6, 7), dtype)
+    x += 128 * (dtype == "uint8")
+    engine = tk.compile(model, (x,), target="cpu", check=False)
+    for form in (model, tmp_path / "model.onnx"):
+        report = tk.verify(engine, form, (x,))
+        assert (report.ok, report.reference) == (True, "ONNX Runtime"), report
+
+
+def test_a_mean_of_quantized_values_may_round_a_tie_either_way():
+    model = parse(
+        """g (int8[2, 4, 16, 16] x) => (int8[2, 4, 8, 8] y) {
+            a = DequantizeLinear(x, s, z)
+            b = AveragePool<kernel_shape=[2, 2], strides=[2, 2]>(a)
+            y = QuantizeLinear(b, s, z)
+        }""",
+        opset=19,
+        s=np.float32(0.0313),
+        z=np.int8(3),
+    )
+    x = np.random.default_rng(0).integers(-128, 128, (2, 4, 16, 16), np.int8)
+    engine = tk.compile(model, (x,), target="cpu", check=False)
+    ours = engine(x)
+    sums = (x.astype(int) - 3).reshape(2, 4, 8, 2, 8, 2).sum((3, 5))
+    other_way = np.where(sums % 4 == 2, sums // 4 * 2 + 7 - ours, ours).astype(np.int8)
+    assert (other_way != ours).any()
+    assert tk.verify(engine, model, (x,), other_way).ok
+    assert not tk.verify(engine, model, (x,), ours // 2).ok
