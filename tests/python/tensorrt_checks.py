@@ -210,18 +210,18 @@ def saved(row, folder):
         yield path, BOUNDS[precision]
 
 
-def run_for_every_release(row, path, bound):
-    """Gives the releases that took some of it."""
-    takers = set()
-    for release in OPSETS:
-        with installed(OnnxRuntime(release, row.by_reference)):
+def run_for(releases, row, path, bound):
+    """Gives the ONNX of each release's partitions."""
+    written = {}
+    for release in releases:
+        with installed(OnnxRuntime(release, row.by_reference)) as adapter:
             engine = tk.load(path, target="tensorrt", log_level="error", **NO_GPU)
             try:
                 assert_close(row.run(on_cpu(engine)), row.expected, bound)
             except Exception as error:
                 raise AssertionError(f"{path.stem} for {release}: {error}") from error
-        takers |= {release} if "tensorrt" in engine.requires else set()
-    return takers
+        written[release] = [model.SerializeToString() for model in adapter.models]
+    return written
 
 
 def assert_real_parser_agrees(engine):

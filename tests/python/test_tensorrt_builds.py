@@ -56,9 +56,10 @@ def test_resnet50(precision, tmp_path):
 
 
 @needs_rtx
-def test_bert(tmp_path):
+@pytest.mark.parametrize("layers", [2, pytest.param(12, marks=pytest.mark.thorough)])
+def test_bert(layers, tmp_path):
     model, ids = (
-        transformers.BertModel(transformers.BertConfig()).eval(),
+        transformers.BertModel(transformers.BertConfig(num_hidden_layers=layers)).eval(),
         torch.randint(99, (2, 16)),
     )
     shapes = dict.fromkeys((0, 1), "batch=1..8,length=2..128")

@@ -9,6 +9,7 @@ from tensorrt_checks import (
     HAS_RTX,
     MXNET_CASES,
     NO_GPU,
+    OPSETS,
     MxnetRow,
     OnnxRow,
     Row,
@@ -16,8 +17,7 @@ from tensorrt_checks import (
     RtxParser,
     build_with_rtx,
     load_with,
-    needs_rtx,
-    run_for_every_release,
+    run_for,
     saved,
 )
 
@@ -29,6 +29,9 @@ FILE_ROWS = [
     *(pytest.param(MxnetRow(name), id=f"mxnet-{name}") for name in MXNET_CASES),
     *(pytest.param(OnnxRow(row), id=f"onnx-{row}") for rows in FAMILIES.values() for row in rows),
 ]
+#: Of the releases with FP16 in the graph, the one that spells most and the one that spells least.
+ENDS = ("7.0", "11.1")
+BETWEEN = [release for release in OPSETS if release not in ENDS]
 #: All that may keep a whole case out of the newest release.
 EXCUSES = re.compile(
     r"does not compute in (float64|u?int8|u?int16|uint32|uint64)|depends on data|size from data"
@@ -47,9 +50,13 @@ def assert_left_out_for_a_reason(path):
 @pytest.mark.parametrize("row", [*PYTORCH_ROWS, *FILE_ROWS])
 def test_row(row, tmp_path):
     """A build costs as much as all the releases, so the rows of files are only parsed here."""
-    rtx = RtxOnce()
+    rtx, in_fp32 = RtxOnce(), None
     for path, bound in saved(row, tmp_path):
-        if "11.1" not in run_for_every_release(row, path, bound):
+        written = run_for(ENDS, row, path, bound)
+        if written != in_fp32:  # FP16 leaves the ONNX of most rows as it is.
+            run_for(BETWEEN, row, path, bound)
+        in_fp32 = written
+        if not written["11.1"]:
             assert_left_out_for_a_reason(path)
         if HAS_RTX and isinstance(row, Row):
             build_with_rtx(path, rtx)
@@ -57,10 +64,12 @@ def test_row(row, tmp_path):
             load_with(RtxParser(), path)
 
 
-@needs_rtx
 @pytest.mark.thorough
-@pytest.mark.parametrize("row", FILE_ROWS)
-def test_row_of_a_file_builds(row, tmp_path):
+@pytest.mark.parametrize("row", [*PYTORCH_ROWS, *FILE_ROWS])
+def test_the_rest_of_row(row, tmp_path):
     rtx = RtxOnce()
-    for path, _ in saved(row, tmp_path):
-        build_with_rtx(path, rtx)
+    for path, bound in saved(row, tmp_path):
+        if path.stem == "fp16":
+            run_for(BETWEEN, row, path, bound)
+        if HAS_RTX and not isinstance(row, Row):
+            build_with_rtx(path, rtx)
