@@ -36,6 +36,7 @@ BETWEEN = [release for release in OPSETS if release not in ENDS]
 EXCUSES = re.compile(
     r"does not compute in (float64|u?int8|u?int16|uint32|uint64)|depends on data|size from data"
     r"|order of equal elements|only on floating-point types|takes no empty tensor|up to 8 axes"
+    r"|has no Bitwise|a zero point of 0|without both nearest and reflection"
 )
 
 
