@@ -30,7 +30,6 @@ from timing import median_milliseconds, print_table, relative_error
 
 import tensorkiln as tk
 
-
 LABELS = {"eager": "Eager", "compile": "torch.compile", "ours": "TensorKiln", "trt": "TensorRT"}
 
 

@@ -17,6 +17,7 @@ from multiprocessing import get_context
 import torch
 from backends import BACKENDS, assert_close, run_pytorch
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.common_utils import set_default_dtype
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 import tensorkiln as tk
@@ -49,6 +50,10 @@ class Sample:
             axis = next(iter(args[AXIS_PLACES[self.op.name] :]), kwargs.get("dim", -1))
             places = results[1] if results[1].ndim == args[0].ndim else results[1].unsqueeze(axis)
             results[1] = args[0].gather(axis, places)
+        if self.op.name in ("sort", "argsort") and not kwargs.get("stable"):
+            # So is their order.
+            axis = next(iter(args[1:]), kwargs.get("dim", -1))
+            results[-1:] = args[0].gather(axis, results[-1]), results[-1].sum(axis)
         # An engine's results are real.
         return [
             torch.view_as_real(x.resolve_conj()) if torch.is_tensor(x) and x.is_complex() else x
@@ -89,7 +94,9 @@ def assert_matches(results, model, inputs):
     except AssertionError as mismatch:
         try:
             wide = tree_map(lambda x: x.double() if x.is_floating_point() else x, inputs)
-            exact = tree_map(lambda x, like: x.to(like.dtype), run_pytorch(model, wide), expected)
+            with set_default_dtype(torch.float64):  # What integers are promoted to.
+                exact = run_pytorch(model, wide)
+            exact = tree_map(lambda x, like: x.to(like.dtype), exact, expected)
             assert_close(results, exact)
         except Exception:
             raise mismatch from None
