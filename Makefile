@@ -158,7 +158,7 @@ $(BUILD)/build.ninja: $(VENV)/installed
 # The .pth file makes the package importable from its source folder.
 $(VENV)/installed: requirements-dev.txt | packages
 	test -x $(PYTHON) || python3 -m venv $(VENV)
-	$(PYTHON) -m pip install --quiet -r requirements-dev.txt
+	$(PYTHON) -m pip install --quiet --no-compile -r requirements-dev.txt
 	echo "$(CURDIR)/python" > \
 	  "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/tensorkiln-source.pth"
 	touch $@

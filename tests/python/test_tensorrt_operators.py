@@ -50,11 +50,12 @@ def assert_left_out_for_a_reason(path):
 
 @pytest.mark.parametrize("row", [*PYTORCH_ROWS, *FILE_ROWS])
 def test_row(row, tmp_path):
-    """A build costs as much as all the releases, so the rows of files are only parsed here."""
+    """To save time, the rows of files are only parsed here, and planned for two releases."""
     rtx, in_fp32 = RtxOnce(), None
     for path, bound in saved(row, tmp_path):
         written = run_for(ENDS, row, path, bound)
-        if written != in_fp32:  # FP16 leaves the ONNX of most rows as it is.
+        # FP16 leaves the ONNX of most rows as it is.
+        if isinstance(row, Row) and written != in_fp32:
             run_for(BETWEEN, row, path, bound)
         in_fp32 = written
         if not written["11.1"]:
@@ -70,7 +71,7 @@ def test_row(row, tmp_path):
 def test_the_rest_of_row(row, tmp_path):
     rtx = RtxOnce()
     for path, bound in saved(row, tmp_path):
-        if path.stem == "fp16":
+        if path.stem == "fp16" or not isinstance(row, Row):
             run_for(BETWEEN, row, path, bound)
         if HAS_RTX and not isinstance(row, Row):
             build_with_rtx(path, rtx)

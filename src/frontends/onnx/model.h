@@ -74,7 +74,7 @@ struct StoredModel {
   Opsets opsets;
   std::map<std::pair<std::string, std::string>, StoredFunction>
       functions;  ///< By key and overload.
-  std::string producer;
+  std::string producer = {};
 };
 
 }  // namespace tensorkiln::frontends::onnx

@@ -12,11 +12,10 @@ std::vector<T> at(const Shape& values, const Frame& frame) {
 }
 
 /// Drivers up to 13.1 set a flag that lets the engine read beyond a tensor under 128 KiB.
-CUtensorMap mended(CUtensorMap map, std::uint64_t bytes) {
+void mend(CUtensorMap& map, std::uint64_t bytes) {
   int version = 0;
   TK_DRIVER(cuDriverGetVersion, &version);
   if (version <= 13010 && bytes < 131072) map.opaque[1] &= ~(std::uint64_t{1} << 21);
-  return map;
 }
 
 MapEncoder matrix_map(const Operand& x, const Geometry& geometry, int rows) {
@@ -30,7 +29,8 @@ MapEncoder matrix_map(const Operand& x, const Geometry& geometry, int rows) {
               sizes.data(), strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
               CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    return mended(map, (sizes[1] - 1) * strides[0] + sizes[0] * Geometry::kUnitBytes);
+    mend(map, (sizes[1] - 1) * strides[0] + sizes[0] * Geometry::kUnitBytes);
+    return map;
   };
 }
 
@@ -57,7 +57,8 @@ MapEncoder window_map(const Operand& x, const Geometry& geometry, int rows) {
               sizes.data(), strides.data(), first.data(), last.data(), kTileDepth, rows,
               steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
               CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    return mended(map, bytes);
+    mend(map, bytes);
+    return map;
   };
 }
 
