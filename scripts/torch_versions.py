@@ -17,11 +17,12 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 VERSIONS = ("oldest", "2.11", "newest")
 # These build or lint, or belong to one PyTorch version.
-_NOT_SHARED = re.compile(r"(torch|torchvision|nanobind|mypy|ruff)\W|nvidia-")
-_NOT_ABOUT_PYTORCH = ("test_onnx*", "test_mxnet*", "test_cli*", "test_cuda*")
+_NOT_SHARED = re.compile(r"(torch|torchvision|nanobind|mypy|ruff|tensorrt)\W|nvidia-")
+_NOT_ABOUT_PYTORCH = ("onnx", "mxnet", "cli", "cuda", "tensorrt", "int8_kernels", "int8_onnx")
 _SELECTION = [
-    *(f"--ignore-glob=*/{pattern}" for pattern in _NOT_ABOUT_PYTORCH),
-    *("-k", "not plan-fp and not cuda-fp"),
+    *(f"--ignore-glob=*/test_{name}*" for name in _NOT_ABOUT_PYTORCH),
+    *("-k", "not plan- and not cuda-"),
+    *("-m", "not thorough"),
 ]
 
 
