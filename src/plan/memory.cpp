@@ -3,15 +3,52 @@
 namespace tensorkiln {
 namespace {
 
-struct Lifetime {
-  int buffer = 0;
-  std::int64_t bytes = 0;
-  int first = -1;  ///< Steps, inclusive.
-  int last = -1;
-  std::vector<int> neighbours = {};  ///< The lifetimes that overlap this one.
-};
+/// By lifetime, those that overlap it.
+using Neighbours = std::vector<std::vector<int>>;
 
-/// The scratch buffers in the order of their first use.
+/// Fills in the neighbours, and gives the most bytes that are alive at once.
+std::int64_t find_neighbours(const std::vector<Lifetime>& lifetimes, Neighbours& neighbours) {
+  std::int64_t peak = 0;
+  std::vector<int> alive;
+  for (int i = 0; i < std::ssize(lifetimes); ++i) {
+    std::erase_if(alive, [&](int other) { return lifetimes[other].last < lifetimes[i].first; });
+    std::int64_t bytes = lifetimes[i].bytes;
+    for (const int other : alive) {
+      neighbours[other].push_back(i);
+      bytes += lifetimes[other].bytes;
+    }
+    neighbours[i] = alive;
+    alive.push_back(i);
+    peak = std::max(peak, bytes);
+  }
+  return peak;
+}
+
+/// Puts each buffer in turn in the lowest gap that its placed neighbours leave.
+Placement place_in_order(const Plan& plan, const std::vector<Lifetime>& lifetimes,
+                         const Neighbours& neighbours, const Ints& order) {
+  Placement placement{Ints(plan.buffers.size(), -1)};
+  for (const std::int64_t index : order) {
+    const Lifetime& lifetime = lifetimes[index];
+    std::vector<std::pair<std::int64_t, std::int64_t>> taken;
+    for (const int other : neighbours[index]) {
+      const std::int64_t start = placement.offsets[lifetimes[other].buffer];
+      if (start >= 0) taken.emplace_back(start, start + lifetimes[other].bytes);
+    }
+    std::sort(taken.begin(), taken.end());
+    std::int64_t offset = 0;
+    for (const auto& [start, end] : taken) {
+      if (offset + lifetime.bytes <= start) break;
+      offset = std::max(offset, end);
+    }
+    placement.offsets[lifetime.buffer] = offset;
+    placement.bytes = std::max(placement.bytes, offset + lifetime.bytes);
+  }
+  return placement;
+}
+
+}  // namespace
+
 std::vector<Lifetime> find_lifetimes(const Plan& plan, const Bindings& bindings) {
   std::vector<Lifetime> lifetimes;
   std::vector<int> index_of(plan.buffers.size(), -1);
@@ -33,52 +70,10 @@ std::vector<Lifetime> find_lifetimes(const Plan& plan, const Bindings& bindings)
   return lifetimes;
 }
 
-/// Fills in the neighbours, and gives the most bytes that are alive at once.
-std::int64_t find_neighbours(std::vector<Lifetime>& lifetimes) {
-  std::int64_t peak = 0;
-  std::vector<int> alive;
-  for (int i = 0; i < std::ssize(lifetimes); ++i) {
-    std::erase_if(alive, [&](int other) { return lifetimes[other].last < lifetimes[i].first; });
-    std::int64_t bytes = lifetimes[i].bytes;
-    for (const int other : alive) {
-      lifetimes[other].neighbours.push_back(i);
-      bytes += lifetimes[other].bytes;
-    }
-    lifetimes[i].neighbours = alive;
-    alive.push_back(i);
-    peak = std::max(peak, bytes);
-  }
-  return peak;
-}
-
-/// Puts each buffer in turn in the lowest gap that its placed neighbours leave.
-Placement place_in_order(const Plan& plan, const std::vector<Lifetime>& lifetimes,
-                         const Ints& order) {
-  Placement placement{Ints(plan.buffers.size(), -1)};
-  for (const std::int64_t index : order) {
-    const Lifetime& lifetime = lifetimes[index];
-    std::vector<std::pair<std::int64_t, std::int64_t>> taken;
-    for (const int other : lifetime.neighbours) {
-      const std::int64_t start = placement.offsets[lifetimes[other].buffer];
-      if (start >= 0) taken.emplace_back(start, start + lifetimes[other].bytes);
-    }
-    std::sort(taken.begin(), taken.end());
-    std::int64_t offset = 0;
-    for (const auto& [start, end] : taken) {
-      if (offset + lifetime.bytes <= start) break;
-      offset = std::max(offset, end);
-    }
-    placement.offsets[lifetime.buffer] = offset;
-    placement.bytes = std::max(placement.bytes, offset + lifetime.bytes);
-  }
-  return placement;
-}
-
-}  // namespace
-
 Placement place_buffers(const Plan& plan, const Bindings& bindings) {
-  std::vector<Lifetime> lifetimes = find_lifetimes(plan, bindings);
-  const std::int64_t peak = find_neighbours(lifetimes);
+  const std::vector<Lifetime> lifetimes = find_lifetimes(plan, bindings);
+  Neighbours neighbours(lifetimes.size());
+  const std::int64_t peak = find_neighbours(lifetimes, neighbours);
 
   // Largest first is usually the best there is. Where it is not, the buffers that set the arena's
   // size go to the front, and the others are fitted round them.
@@ -86,14 +81,14 @@ Placement place_buffers(const Plan& plan, const Bindings& bindings) {
   std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
     return lifetimes[a].bytes > lifetimes[b].bytes;
   });
-  Placement latest = place_in_order(plan, lifetimes, order);
+  Placement latest = place_in_order(plan, lifetimes, neighbours, order);
   Placement best = latest;
   constexpr int kAttempts = 8;
   for (int attempt = 0; attempt < kAttempts && best.bytes > peak; ++attempt) {
     std::stable_partition(order.begin(), order.end(), [&](std::int64_t index) {
       return latest.offsets[lifetimes[index].buffer] + lifetimes[index].bytes == latest.bytes;
     });
-    latest = place_in_order(plan, lifetimes, order);
+    latest = place_in_order(plan, lifetimes, neighbours, order);
     if (latest.bytes < best.bytes) best = latest;
   }
   best.peak_alive = peak;

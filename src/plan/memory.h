@@ -15,6 +15,17 @@ struct Placement {
   std::int64_t peak_alive = 0;
 };
 
+/// When a scratch buffer holds something.
+struct Lifetime {
+  int buffer = 0;
+  std::int64_t bytes = 0;
+  int first = -1;  ///< Steps, inclusive.
+  int last = -1;
+};
+
+/// The scratch buffers in the order of their first use.
+std::vector<Lifetime> find_lifetimes(const Plan& plan, const Bindings& bindings);
+
 Placement place_buffers(const Plan& plan, const Bindings& bindings);
 
 }  // namespace tensorkiln
