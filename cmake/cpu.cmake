@@ -13,6 +13,13 @@ target_include_directories(core SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_link_libraries(core PUBLIC ${HIGHWAY_LIBRARY} ${OpenMP_CXX_LIBRARIES})
 set_source_files_properties(${cpu_folder}/threads.cpp PROPERTIES
                             COMPILE_FLAGS ${OpenMP_CXX_FLAGS} SKIP_PRECOMPILE_HEADERS ON)
+# Highway includes each of these again for every instruction set.
+foreach(source ${cpu_sources})
+  file(STRINGS ${source} includes_itself REGEX "hwy/foreach_target.h")
+  if(includes_itself)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endforeach()
 
 if(TENSORKILN_ONEDNN)
   find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)

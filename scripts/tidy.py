@@ -1,9 +1,8 @@
-"""Runs clang-tidy on each source file that was compiled again since it last passed."""
+"""Runs clang-tidy on each translation unit that was compiled again since it last passed."""
 
 import functools
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -14,8 +13,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # From 22 on it skips system headers, which makes it several times as fast.
 VERSION = "-22" if shutil.which("clang-tidy-22") else ""
-# The names under which files register their entries.
-REGISTRARS = ("kConverters", "kDefinitions", "kEmitters", "kRegistration")
 
 Entry = dict[str, str]
 
@@ -60,61 +57,20 @@ def has_passed(entry: Entry) -> bool:
     return stamp.exists() and stamp.stat().st_mtime >= newest
 
 
-def batches(entries: list[Entry]) -> list[list[Entry]]:
-    """Most of the time goes to headers, so files of a folder whose own names differ go together."""
-    found: list[tuple[object, set[str], set[str], list[Entry]]] = []
-    for entry in entries:
-        text = Path(entry["file"]).read_text()
-        private = "".join(re.findall(r"^namespace \{$.*?^\}  // namespace$", text, re.M | re.S))
-        own = set(re.findall(r"^\w[^(={;\n]*?(\w+)(?: final| : .*)?(?:\(| =| ?\{)", private, re.M))
-        own -= set(REGISTRARS)
-        used = set(re.findall(r'(?<![\w.>:"])\w+', re.sub(r"//.*", "", text)))
-        kind = (Path(entry["file"]).parent, flags_of(entry), "foreach_target" in text and text)
-        for its_kind, its_own, its_used, batch in found:
-            if its_kind == kind and len(batch) < 8 and not (own & its_used or its_own & used):
-                its_own |= own
-                its_used |= used
-                batch.append(entry)
-                break
-        else:
-            found.append((kind, own, used, [entry]))
-    return [batch for *_, batch in found]
-
-
-def check(batch: list[Entry], precompiled: list[str]) -> bool:
-    first = batch[0]
-    source = stamp_of(first).with_suffix(".batch.cpp")
-    source.write_text(
-        "".join(
-            "".join(f"#undef {name}\n#define {name} {name}{index}\n" for name in REGISTRARS)
-            + f'#include "{entry["file"]}"\n'
-            for index, entry in enumerate(batch)
-        )
-    )
-    flags = flags_of(first) + precompiled * ("cmake_pch" in first["command"])
+def check(entry: Entry, precompiled: list[str]) -> None:
+    flags = flags_of(entry) + precompiled * ("cmake_pch" in entry["command"])
     options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
-    command = [
-        f"clang-tidy{VERSION}",
-        *options,
-        source if batch[1:] else first["file"],
-        "--",
-        *flags,
-    ]
+    command = [f"clang-tidy{VERSION}", *options, entry["file"], "--", *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == 0:
-        for entry in batch:
-            stamp_of(entry).touch()
-        return True
-    if batch[1:]:  # Perhaps they only clash with each other.
-        verdicts = [check([entry], precompiled) for entry in batch]
-        return all(verdicts)
-    print(result.stdout + result.stderr, flush=True)
-    return False
+        stamp_of(entry).touch()
+    else:
+        print(result.stdout + result.stderr, flush=True)
 
 
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
-    folders = [ROOT / name for name in ("src", "python", "tests", "examples")]
+    folders = [build / "unity", *(ROOT / name for name in ("src", "python", "tests", "examples"))]
     everything = json.loads((build / "compile_commands.json").read_text())
     precompiled = precompile(build, everything)
     entries = [
@@ -123,11 +79,11 @@ def main() -> int:
         if any(Path(entry["file"]).is_relative_to(folder) for folder in folders)
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        due = batches([entry for entry in entries if not has_passed(entry)])
-        verdicts = list(pool.map(lambda batch: check(batch, precompiled), due))
+        due = [entry for entry in entries if not has_passed(entry)]
+        list(pool.map(lambda entry: check(entry, precompiled), due))
     passed = [has_passed(entry) for entry in entries]
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
-    return 0 if entries and all(verdicts) else 1
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} translation units are clean")
+    return 0 if entries and all(passed) else 1
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@
 namespace tensorkiln::verification {
 namespace {
 
-constexpr double kMargin = 3;
+constexpr double kNoiseMargin = 3;
 /// One is nearly always enough, but a result of few elements may escape the noise by chance.
 constexpr int kMostTrials = 12;
 
@@ -60,7 +60,7 @@ bool differs_only_by_quantization(const Piece& quantized, const Tensor& wanted, 
   for (int trial = 0; trial < kMostTrials; ++trial) {
     try {
       const Tensor noisy = replay_unrounded(*graph, quantized.inputs(), &generator);
-      if (error <= bound + kMargin * relative_error(noisy, plain)) return true;
+      if (error <= bound + kNoiseMargin * relative_error(noisy, plain)) return true;
     } catch (const InputError&) {
       continue;  // The noise has moved an index out of range.
     }

@@ -1,5 +1,6 @@
 #include "frontends/common/formulas.h"
 #include "frontends/onnx/call.h"
+#include "frontends/onnx/special_values.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
@@ -66,7 +67,6 @@ Value clip(Builder& b, Call& call) {
 }
 
 Value is_infinite(Builder& b, Call& call) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const Value x = call.operand(0);
   Value found = b.full(b.shape(x), 0, DType::boolean);
   if (call.flag("detect_positive", true)) found = b.equal(x, kInfinity);

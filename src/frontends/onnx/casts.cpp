@@ -3,13 +3,12 @@
 #include <cmath>
 #include <numbers>
 
+#include "frontends/onnx/special_values.h"
+
 namespace tensorkiln::frontends::onnx {
 namespace {
 
 using ops::Fn;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 /// The exponent of a float64 that is not negative, held between the limits. Just below a power of
 /// two the logarithm may round up, so its answer is checked.

@@ -5,10 +5,10 @@
 
 #include "ir/elements.h"
 
+#include "frontends/onnx/special_values.h"
+
 namespace tensorkiln::frontends::onnx {
 namespace {
-
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 double decode(Element element, int code) {
   const int sign_bit = 1 << (bits_of(element) - 1);

@@ -15,14 +15,14 @@ Value finish(Builder& b, Call& call, Value x, int scale) {
   return write_quantized(b, call, x, scale, b.dtype(call.tensor(0)));
 }
 
-Converter binary(Fn fn) {
+Converter quantized_binary(Fn fn) {
   return [fn](Builder& b, Call& call) {
     const Value x = read_quantized(b, call, 0);
     return finish(b, call, call.sizes.apply(fn, {x, read_quantized(b, call, 3)}), 6);
   };
 }
 
-Value gemm(Builder& b, Call& call) {
+Value quantized_gemm(Builder& b, Call& call) {
   const bool flips_weights = call.flag("transB");
   Value x = read_quantized(b, call, 0);
   Value weights = read_quantized(b, call, 3, flips_weights ? 0 : 1);
@@ -62,7 +62,7 @@ Value quantized_softmax(Builder& b, Call& call) {
   return finish(b, call, b.reshape(softmax(b, b.reshape(x, rows), axis), shape), 3);
 }
 
-Value concatenate(Builder& b, Call& call) {
+Value quantized_concatenate(Builder& b, Call& call) {
   Values pieces;
   for (int i = 2; i < call.input_count(); i += 3) pieces.push_back(read_quantized(b, call, i));
   return write_quantized(b, call, b.concat(pieces, call.integer("axis")), 0,
@@ -70,13 +70,13 @@ Value concatenate(Builder& b, Call& call) {
 }
 
 const AtLoad kConverters([] {
-  define({"com.microsoft::QLinearAdd"}, ">=1", binary(Fn::add));
-  define({"com.microsoft::QLinearMul"}, ">=1", binary(Fn::mul));
-  define({"com.microsoft::QGemm"}, ">=1", gemm);
+  define({"com.microsoft::QLinearAdd"}, ">=1", quantized_binary(Fn::add));
+  define({"com.microsoft::QLinearMul"}, ">=1", quantized_binary(Fn::mul));
+  define({"com.microsoft::QGemm"}, ">=1", quantized_gemm);
   define({"com.microsoft::QLinearGlobalAveragePool"}, ">=1", global_average);
   define({"com.microsoft::QLinearAveragePool"}, ">=1", average);
   define({"com.microsoft::QLinearSoftmax"}, ">=1", quantized_softmax);
-  define({"com.microsoft::QLinearConcat"}, ">=1", concatenate);
+  define({"com.microsoft::QLinearConcat"}, ">=1", quantized_concatenate);
   define({"com.microsoft::QLinearSigmoid"}, ">=1", [](Builder& b, Call& call) {
     return finish(b, call, b.apply(Fn::sigmoid, {read_quantized(b, call, 0)}), 3);
   });

@@ -1,6 +1,7 @@
 #include "frontends/common/indexing.h"
 #include "frontends/onnx/axes.h"
 #include "frontends/onnx/casts.h"
+#include "frontends/onnx/special_values.h"
 #include "ops/lines.h"
 #include "ops/movement.h"
 
@@ -9,8 +10,6 @@ namespace {
 
 using ops::Fn;
 using ops::Reduction;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Reductions and sorts do not take uint64. With its top bit flipped it has the order of an int64,
 /// and the same step leads back.

@@ -18,7 +18,7 @@ std::int64_t read_place(Call& call, int input, std::int64_t count, std::int64_t 
   return given[0] < 0 ? given[0] + count : given[0];
 }
 
-Operand split(Builder& b, Call& call) {
+Operand split_to_sequence(Builder& b, Call& call) {
   const Value x = call.tensor(0);
   const std::int64_t axis = b.wrap_axis(x, call.integer("axis", 0));
   const bool keeps_axis = call.flag("keepdims", true) || call.has(1);
@@ -48,7 +48,7 @@ Operand split(Builder& b, Call& call) {
   }));
 }
 
-Value concatenate(Builder& b, Call& call) {
+Value concatenate_sequence(Builder& b, Call& call) {
   const std::int64_t axis = call.integer("axis");
   const bool stacks = call.flag("new_axis");
   return call.sizes.concat(
@@ -99,8 +99,8 @@ const AtLoad kConverters([] {
     items.erase(items.begin() + read_place(call, 1, std::ssize(items), std::ssize(items) - 1));
     return sequence_of(items);
   });
-  define({"SplitToSequence"}, ">=11", split);
-  define({"ConcatFromSequence"}, ">=11", concatenate);
+  define({"SplitToSequence"}, ">=11", split_to_sequence);
+  define({"ConcatFromSequence"}, ">=11", concatenate_sequence);
   define({"SequenceMap"}, ">=17", map_items);
 
   define({"Optional"}, ">=15", [](Builder&, Call& call) {

@@ -4,6 +4,7 @@
 #include "frontends/common/patches.h"
 #include "frontends/common/scattering.h"
 #include "frontends/common/transposed_conv.h"
+#include "frontends/onnx/special_values.h"
 #include "ops/movement.h"
 
 namespace tensorkiln::frontends::onnx {
@@ -12,7 +13,6 @@ namespace {
 using ops::Fn;
 using ops::Pooling;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Of a window's size, stride, dilation or padding, so that their products cannot overflow.
 constexpr std::int64_t kLargestSetting = 1 << 20;
 

@@ -8,8 +8,6 @@
 namespace tensorkiln::cuda {
 namespace {
 
-constexpr int kChunk = Geometry::kChunk;
-
 std::string_view unit_name(DType dtype) {
   return dtype == DType::int8 ? "BytePair" : type_name(dtype);
 }
@@ -40,12 +38,13 @@ Tensor pack_weights(const Tensor& weights, const Geometry& geometry, DType dtype
     const std::int64_t place =
         tile.persistent ? column - within + within % lanes / 2 * 8 + within / lanes * 2 + column % 2
                         : column;
-    for (std::int64_t k = 0; k < depth; k += kChunk) {
-      const std::int64_t chunk = (k % kTileDepth / kChunk) ^ (place % 8);
-      const std::int64_t to = (k / kTileDepth * columns + place) * kTileDepth + chunk * kChunk;
+    for (std::int64_t k = 0; k < depth; k += Geometry::kChunk) {
+      const std::int64_t chunk = (k % kTileDepth / Geometry::kChunk) ^ (place % 8);
+      const std::int64_t to =
+          (k / kTileDepth * columns + place) * kTileDepth + chunk * Geometry::kChunk;
       std::memcpy(packed.as<std::uint16_t>() + to,
                   matrix.data + (column * depth + k) * Geometry::kUnitBytes,
-                  std::size_t{kChunk} * Geometry::kUnitBytes);
+                  std::size_t{Geometry::kChunk} * Geometry::kUnitBytes);
     }
   }
   return packed;

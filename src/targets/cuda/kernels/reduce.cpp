@@ -61,7 +61,7 @@ void declare_part_writer(KernelWriter& writer, const Tiling& tiling, int parts) 
   declare_formula(writer, "Epilogue", {}, writing, totals.dtype, totals.dtype, &totals);
 }
 
-Part write_kernel(const Problem& problem, const Tiling& tiling, const Split& split) {
+Part write_reduction(const Problem& problem, const Tiling& tiling, const Split& split) {
   const auto [threads, workers, parts] = split;
   const Step& step = problem.step;
   const ops::Reduce& reduce = *step.as<ops::Reduce>();
@@ -131,8 +131,8 @@ Candidate in_two_stages(const Problem& problem, const Tiling& tiling, const Spli
   terms.shape[reduce.axes[0]] = split.parts;
   terms.strides[reduce.axes[0]] = totals.strides[0];
   return {fmt::format("reduce {} of {} in {} parts", split.workers, split.threads, split.parts),
-          {write_kernel(problem, tiling, split),
-           write_kernel(problem.with(second), choose_tiling(second), {128, 32})},
+          {write_reduction(problem, tiling, split),
+           write_reduction(problem.with(second), choose_tiling(second), {128, 32})},
           ceil_div(product(totals.shape) * bytes_of(totals.dtype), Dim(kBufferAlignment)) *
               kBufferAlignment};
 }
@@ -153,7 +153,7 @@ Candidates reduce_candidates(const Problem& problem) {
     const bool is_better = outputs * workers < 4 * enough && 2 * std::int64_t{workers} <= terms;
     candidates.insert(is_better ? candidates.begin() : candidates.end(),
                       {fmt::format("reduce {} of {}", workers, threads),
-                       {write_kernel(problem, tiling, {threads, workers})}});
+                       {write_reduction(problem, tiling, {threads, workers})}});
   }
 
   constexpr std::int64_t kLongSum = 2048;

@@ -12,7 +12,7 @@
 namespace tensorkiln::cuda {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kScatterThreads = 128;
 
 /// A power of two, as large as there are idle threads and work for them.
 std::int64_t choose_owners(const Dim& lanes, const Dim& turns, const Machine& machine) {
@@ -89,7 +89,7 @@ Part scatter_part(const Problem& problem) {
               ? fmt::format("    element = {};\n", value)
               : fmt::format("    element = fn::{}(element, {});\n", scatter.update, value);
   return writer.finish("scatter", body + "    }\n",
-                       {ceil_div(lanes * owners, Dim(kThreads)), kThreads});
+                       {ceil_div(lanes * owners, Dim(kScatterThreads)), kScatterThreads});
 }
 
 Candidates scatter_candidates(const Problem& problem) {

@@ -1,0 +1,73 @@
+# Compiles the files of a folder as one, which halves a build from nothing. CMake's own UNITY_BUILD
+# would leave out every file that has flags of its own, and most of ours do.
+
+# Each file registers its entries under one of these names. Other names must be unique in a folder.
+set(registrars kConverters kDefinitions kEmitters kRegistration)
+set(flag_properties COMPILE_FLAGS COMPILE_OPTIONS COMPILE_DEFINITIONS INCLUDE_DIRECTORIES
+                    SKIP_PRECOMPILE_HEADERS)
+
+# Sets `result` to a name that files share if they have the same folder and the same flags.
+function(unity_group source result)
+  get_filename_component(folder ${source} DIRECTORY)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+  set(flags)
+  foreach(property ${flag_properties})
+    get_property(value SOURCE ${source} PROPERTY ${property})
+    string(APPEND flags "${value}|")
+  endforeach()
+  string(MD5 flags "${flags}")
+  string(SUBSTRING ${flags} 0 6 flags)
+  string(MAKE_C_IDENTIFIER ${folder}_${flags} name)
+  set(${result} ${name} PARENT_SCOPE)
+endfunction()
+
+function(add_unity_file target name)
+  set(text)
+  foreach(source ${ARGN})
+    get_filename_component(stem ${source} NAME_WE)
+    foreach(registrar ${registrars})
+      string(APPEND text "#undef ${registrar}\n#define ${registrar} ${registrar}_${stem}\n")
+    endforeach()
+    string(APPEND text "#include \"${source}\"\n")
+  endforeach()
+  set(file ${PROJECT_BINARY_DIR}/unity/${target}/${name}.cpp)
+  file(CONFIGURE OUTPUT ${file} CONTENT "@text@" @ONLY)
+  foreach(property ${flag_properties})
+    get_property(value SOURCE ${ARGV2} PROPERTY ${property})
+    set_property(SOURCE ${file} PROPERTY ${property} ${value})
+  endforeach()
+  # GCC takes an included .cpp file for a header, where this warning would be right.
+  set_property(SOURCE ${file} APPEND PROPERTY COMPILE_OPTIONS
+               $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  target_sources(${target} PRIVATE ${file})
+endfunction()
+
+# Replaces the target's sources. A file with SKIP_UNITY_BUILD_INCLUSION stays alone.
+function(join_sources target)
+  get_target_property(sources ${target} SOURCES)
+  set(groups)
+  set(kept)
+  foreach(source ${sources})
+    get_filename_component(source ${source} ABSOLUTE BASE_DIR ${PROJECT_SOURCE_DIR})
+    get_property(alone SOURCE ${source} PROPERTY SKIP_UNITY_BUILD_INCLUSION)
+    if(alone)
+      list(APPEND kept ${source})
+    else()
+      unity_group(${source} group)
+      list(APPEND groups ${group})
+      list(APPEND members_${group} ${source})
+    endif()
+  endforeach()
+  set_property(TARGET ${target} PROPERTY SOURCES ${kept})
+  list(REMOVE_DUPLICATES groups)
+  foreach(group ${groups})
+    list(REMOVE_DUPLICATES members_${group})
+    add_unity_file(${target} ${group} ${members_${group}})
+  endforeach()
+endfunction()
+
+foreach(target core tensorkiln_cli _native tensorkiln_tests)
+  if(TARGET ${target})
+    join_sources(${target})
+  endif()
+endforeach()
