@@ -65,25 +65,6 @@ double milliseconds_for_one_run(ResidentExecution& resident) {
       .count();
 }
 
-Json to_json(const KernelProfile& kernel) {
-  const auto calls = map(kernel.origins, [](const Origin& origin) {
-    return Json{{"operator", origin.call},
-                {"module", origin.module},
-                {"file", origin.file},
-                {"line", origin.line}};
-  });
-  return {{"index", kernel.index},
-          {"work", kernel.work},
-          {"result", kernel.result},
-          {"kernel", kernel.kernel},
-          {"microseconds", kernel.seconds * 1e6},
-          {"operations", kernel.operations},
-          {"bytes", kernel.bytes},
-          {"bound", kernel.bound()},
-          {"efficiency", kernel.efficiency()},
-          {"calls", calls}};
-}
-
 }  // namespace
 
 Report bench(const Arguments& arguments) {
@@ -121,7 +102,7 @@ Report bench(const Arguments& arguments) {
     const Profile kernels = profile(
         resident.execution(), [&] { resident.run(); }, std::min(arguments.runs, kMostCalls));
     report.text += "\n" + to_text(kernels) + "\n";
-    report.json["kernels"] = map(kernels, to_json);
+    report.json["kernels"] = to_json(kernels);
   }
   return report;
 }

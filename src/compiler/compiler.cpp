@@ -7,6 +7,7 @@
 #include "compiler/stages.h"
 #include "compiler/targets.h"
 #include "frontends/common/grid_sample.h"
+#include "ir/short_place.h"
 #include "ops/external.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
@@ -103,11 +104,7 @@ void report_fates(const CompiledModel& model, const Log& log) {
   std::string record = "\nWhat became of each call:";
   for (std::size_t i = 0; i < fates.size(); ++i) {
     const Origin& origin = model.graph().origins[i];
-    const std::string file = std::filesystem::path(origin.file).filename();
-    const std::string place = file.empty()       ? ""
-                              : origin.line == 0 ? fmt::format(" ({}, {})", file, origin.function)
-                                                 : fmt::format(" ({}:{})", file, origin.line);
-    record += fmt::format("\n  {}{}: {}", origin.call, place, fates[i]);
+    record += fmt::format("\n  {}{}: {}", origin.call, place_in_brackets(origin), fates[i]);
   }
   log(LogLevel::verbose, "{}", record);
 }
@@ -130,6 +127,7 @@ std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& 
                   name, Numerics{options.precision == Precision::tf32, options.strict_nan},
                   options.metadata, options.call_structure};
   data.min_partition = options.fallback ? options.min_partition : 0;
+  data.architecture = options.architecture;
   auto model = prepare_named(std::move(data), name, options, options.plan_only, options.fallback);
   if (log.shows(LogLevel::verbose)) report_fates(*model, log);
   return model;
@@ -147,6 +145,24 @@ std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path, con
 
 Engine Engine::load(const std::filesystem::path& path, const Options& options) {
   return Engine(tensorkiln::load(path, options));
+}
+
+std::shared_ptr<const CompiledModel> rebuild(Graph graph, const CompiledModel& like) {
+  EngineData data = like.data();
+  data.graph = std::move(graph);
+  if (const BuiltModel* built = like.if_built()) {
+    for (const auto& [problem, kernel] : built->choices()) data.choices[problem] = kernel;
+  }
+  // TensorRT's plans hold weights. One is used again only if its partition has the same ones.
+  const Delegate* delegate = like.routines().delegate.get();
+  data.foreign_plans = delegate != nullptr ? delegate->plans() : std::vector<ForeignPlan>();
+  Options options = like.options();
+  if (delegate == nullptr) options.tune = Tune::none;
+  return prepare_named(std::move(data), target_name(like), options, false);
+}
+
+std::shared_ptr<const CompiledModel> compile_probe(Graph graph, const CompiledModel& like) {
+  return prepare_trial(std::move(graph), Trial::exact, like.target(), {like.options(), {}});
 }
 
 std::shared_ptr<const CompiledModel> compile_plain(const Graph& graph, const CompiledModel& like,

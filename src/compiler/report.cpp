@@ -1,5 +1,6 @@
 #include "compiler/report.h"
 
+#include "ir/short_place.h"
 #include "support/table.h"
 
 namespace tensorkiln {
@@ -30,13 +31,6 @@ void for_each_stage(const Routine& routine, const std::function<void(const Stage
 
 const ops::Foreign* foreign_of(const Stage& stage) {
   return stage.barrier ? stage.barrier->as<ops::Foreign>() : nullptr;
-}
-
-/// Such as "loop" or "pytorch".
-std::string barrier_name(const Stage& stage) {
-  if (const auto* custom = stage.barrier->as<ops::Custom>()) return "custom " + custom->kernel;
-  const ops::Foreign* foreign = foreign_of(stage);
-  return foreign != nullptr ? foreign->runtime : std::string(stage.barrier->name());
 }
 
 std::string describe_partitions(const CompiledModel& model) {
@@ -93,6 +87,12 @@ std::vector<Partition> list_partitions(const CompiledModel& model) {
 
 }  // namespace
 
+std::string barrier_name(const Stage& stage) {
+  if (const auto* custom = stage.barrier->as<ops::Custom>()) return "custom " + custom->kernel;
+  const ops::Foreign* foreign = foreign_of(stage);
+  return foreign != nullptr ? foreign->runtime : std::string(stage.barrier->name());
+}
+
 std::vector<Partition> find_partitions(const CompiledModel& model) {
   std::vector<Partition> partitions = list_partitions(model);
   const Delegate* delegate = model.routines().delegate.get();
@@ -122,6 +122,17 @@ Placement largest_placement(const CompiledModel& model) {
     if (placement.bytes >= largest.bytes) largest = std::move(placement);
   }
   return largest;
+}
+
+std::int64_t weight_bytes(const CompiledModel& model) {
+  std::int64_t bytes = 0;
+  for (const Tensor& constant : model.routines().constants) bytes += constant.span_bytes();
+  for (const Plan& plan : model.plans()) {
+    for (const Buffer& buffer : plan.buffers) {
+      if (buffer.kind == Buffer::Kind::constant) bytes += buffer.bytes.value();
+    }
+  }
+  return bytes;
 }
 
 std::vector<std::string> describe_fates(const CompiledModel& model) {
@@ -165,9 +176,7 @@ std::string describe_plan(const CompiledModel& model) {
   std::vector<std::vector<std::string>> rows{{"#", "work", "result", "kernel", "module", "line"}};
   const auto add_row = [&](std::vector<std::string> row, const Ints& origins) {
     const Origin origin = origins.empty() ? Origin{} : model.graph().origins[origins[0]];
-    const std::string file = std::filesystem::path(origin.file).filename();
-    row.insert(row.end(),
-               {origin.module, origin.line == 0 ? file : fmt::format("{}:{}", file, origin.line)});
+    row.insert(row.end(), {origin.module, file_and_line(origin)});
     rows.push_back(std::move(row));
   };
   std::size_t index = 0;
@@ -182,19 +191,12 @@ std::string describe_plan(const CompiledModel& model) {
     }
   });
 
-  std::int64_t constants = 0;
-  for (const Tensor& constant : model.routines().constants) constants += constant.span_bytes();
-  for (const Plan& plan : model.plans()) {
-    for (const Buffer& buffer : plan.buffers) {
-      if (buffer.kind == Buffer::Kind::constant) constants += buffer.bytes.value();
-    }
-  }
   const Placement placement = largest_placement(model);
   std::string text =
       table(rows) +
       fmt::format("{} kernels on {}; weights {}; activations {} (at most {} alive at once)", count,
-                  to_string(model.device()), megabytes(constants), megabytes(placement.bytes),
-                  megabytes(placement.peak_alive));
+                  to_string(model.device()), megabytes(weight_bytes(model)),
+                  megabytes(placement.bytes), megabytes(placement.peak_alive));
   if (built != nullptr) text += "; workspace " + megabytes(built->workspace_bytes());
   return text + describe_partitions(model);
 }

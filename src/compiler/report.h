@@ -12,6 +12,9 @@ struct Partition {
   std::string reason = {};  ///< Why it is not on the chosen target.
 };
 
+/// Such as "loop" or "pytorch".
+std::string barrier_name(const Stage& stage);
+
 /// In the order in which they run.
 std::vector<Partition> find_partitions(const CompiledModel& model);
 
@@ -20,6 +23,9 @@ std::vector<const Step*> all_steps(const CompiledModel& model);
 
 /// At the tuned shape, that of the plan that needs most. The plans share one arena.
 Placement largest_placement(const CompiledModel& model);
+
+/// As planned, before a target packs them.
+std::int64_t weight_bytes(const CompiledModel& model);
 
 /// By origin, what became of the call, such as "fused into kernel 3 (conv+add+max)" or "removed".
 std::vector<std::string> describe_fates(const CompiledModel& model);

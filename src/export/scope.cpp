@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/short_place.h"
 #include "ops/elementwise.h"
 
 namespace tensorkiln::onnx_export {
@@ -18,13 +19,6 @@ Declaration declare(const std::string& name, const Type& type, bool names_sizes)
             if (dim.is_static()) return DeclaredSize{dim.value(), ""};
             return DeclaredSize{std::nullopt, names_sizes ? dim.text() : ""};
           })};
-}
-
-std::string place_of(const Origin& origin) {
-  const std::string file = std::filesystem::path(origin.file).filename();
-  if (file.empty()) return "";
-  return origin.line == 0 ? fmt::format(" ({}, {})", file, origin.function)
-                          : fmt::format(" ({}:{})", file, origin.line);
 }
 
 void note_reads(const StoredNode& node, std::set<std::string>& read) {
@@ -207,9 +201,10 @@ Wires Scope::op_with_results(const std::string& type, const Wires& inputs,
   const bool in_module = origin_ != nullptr && !origin_->module.empty();
   const std::string stem = in_module ? origin_->module + "/" + type : type;
   const Wires results = map(dtypes, [&](DType dtype) { return Wire{new_name(stem), dtype}; });
-  stored_.nodes.push_back({results[0].name + (origin_ != nullptr ? place_of(*origin_) : ""),
-                           "onnx::" + type, "", map(inputs, std::mem_fn(&Wire::name)),
-                           map(results, std::mem_fn(&Wire::name)), std::move(attributes)});
+  stored_.nodes.push_back(
+      {results[0].name + (origin_ != nullptr ? place_in_brackets(*origin_) : ""), "onnx::" + type,
+       "", map(inputs, std::mem_fn(&Wire::name)), map(results, std::mem_fn(&Wire::name)),
+       std::move(attributes)});
   document_.notes[stored_.nodes.back().name] = {outermost_origin(),
                                                 map(inputs, std::mem_fn(&Wire::dtype)), dtypes};
   return results;

@@ -1,50 +1,16 @@
 #include "profile/profile.h"
 
-#include <filesystem>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "compiler/report.h"
-#include "ops/composite.h"
-#include "ops/conv.h"
-#include "ops/gather.h"
-#include "ops/matmul.h"
+#include "ir/short_place.h"
 #include "profile/limits.h"
+#include "profile/work.h"
 #include "support/table.h"
 
 namespace tensorkiln {
 namespace {
-
-double count_operations(const Step& step, const Bindings& bindings) {
-  Dim terms = 0;
-  if (step.as<ops::Conv>() != nullptr) {
-    const Shape& filters = step.inputs[1].shape;
-    terms = product(Shape(filters.begin() + 1, filters.end()));
-  } else if (step.as<ops::MatMul>() != nullptr) {
-    terms = step.inputs[0].shape.back();
-  } else if (step.as<ops::Attention>() != nullptr) {
-    terms = step.inputs[1].shape[2] * 2;
-  }
-  return 2 * static_cast<double>(terms.at(bindings)) *
-         static_cast<double>(product(step.output.shape).at(bindings));
-}
-
-double count_bytes(const Step& step, const Bindings& bindings) {
-  const auto distinct_elements = [&](const Operand& operand) {
-    std::int64_t count = 1;
-    for (int axis = 0; axis < operand.rank(); ++axis) {
-      if (operand.strides[axis] != 0) count *= operand.shape[axis].at(bindings);
-    }
-    return count;
-  };
-  const std::int64_t results = distinct_elements(step.output);
-  std::int64_t bytes = results * bytes_of(step.output.dtype);
-  for (const Operand& operand : step.reads()) {
-    const std::int64_t all = distinct_elements(operand);
-    bytes += (step.as<ops::Gather>() != nullptr ? std::min(all, results) : all) *
-             bytes_of(operand.dtype);
-  }
-  return static_cast<double>(bytes);
-}
 
 /// Sets an executor's timer for a while.
 class Timing {
@@ -59,11 +25,6 @@ class Timing {
  private:
   Executor& executor_;
 };
-
-std::string line_of(const Origin& origin) {
-  const std::string file = std::filesystem::path(origin.file).filename();
-  return origin.line == 0 ? file : fmt::format("{}:{}", file, origin.line);
-}
 
 }  // namespace
 
@@ -118,6 +79,30 @@ Profile profile(Execution& execution, const std::function<void()>& call, int cal
   return kernels;
 }
 
+nlohmann::ordered_json to_json(const Profile& profile) {
+  using Json = nlohmann::ordered_json;
+  const auto encode_call = [](const Origin& origin) {
+    return Json{{"operator", origin.call},
+                {"module", origin.module},
+                {"file", origin.file},
+                {"line", origin.line}};
+  };
+  return map(profile, [&](const KernelProfile& kernel) {
+    return Json{{"index", kernel.index},
+                {"work", kernel.work},
+                {"result", kernel.result},
+                {"kernel", kernel.kernel},
+                {"microseconds", kernel.seconds * 1e6},
+                {"operations", kernel.operations},
+                {"bytes", kernel.bytes},
+                {"compute_microseconds", kernel.compute_seconds * 1e6},
+                {"memory_microseconds", kernel.memory_seconds * 1e6},
+                {"bound", kernel.bound()},
+                {"efficiency", kernel.efficiency()},
+                {"calls", map(kernel.origins, encode_call)}};
+  });
+}
+
 std::string to_text(const Profile& profile) {
   Profile sorted = profile;
   std::stable_sort(sorted.begin(), sorted.end(),
@@ -135,7 +120,8 @@ std::string to_text(const Profile& profile) {
     rows.push_back({std::to_string(kernel.index), fmt::format("{:.1f}", kernel.seconds * 1e6),
                     fmt::format("{:.1f}%", total > 0 ? 100 * kernel.seconds / total : 0),
                     fmt::format("{:.0f}% {}", 100 * kernel.efficiency(), kernel.bound()),
-                    kernel.work, kernel.result, kernel.kernel, origin.module, line_of(origin)});
+                    kernel.work, kernel.result, kernel.kernel, origin.module,
+                    file_and_line(origin)});
   }
   return table(rows) +
          fmt::format("{} kernels take {:.1f} us; at the limits they would take {:.1f}",

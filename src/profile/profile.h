@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "runtime/execution.h"
 
 namespace tensorkiln {
@@ -30,6 +32,8 @@ using Profile = std::vector<KernelProfile>;
 
 /// Makes `call`, which must run the execution once, several times, and gives each step's median.
 Profile profile(Execution& execution, const std::function<void()>& call, int calls);
+
+nlohmann::ordered_json to_json(const Profile& profile);
 
 /// A table, slowest kernel first.
 std::string to_text(const Profile& profile);

@@ -1,8 +1,8 @@
 #include "verify/report.h"
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "ir/short_place.h"
 #include "support/algorithms.h"
 #include "support/table.h"
 
@@ -31,8 +31,7 @@ std::string describe(const Origin& origin) {
 
 std::string short_place(const Origin& origin) {
   if (origin.line == 0) return origin.module;
-  return fmt::format("{}:{} {}", std::filesystem::path(origin.file).filename().string(),
-                     origin.line, origin.module);
+  return file_and_line(origin) + " " + origin.module;
 }
 
 std::string number(double error) { return error == 0 ? "0" : fmt::format("{:.1e}", error); }
