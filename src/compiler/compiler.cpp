@@ -162,7 +162,9 @@ std::shared_ptr<const CompiledModel> rebuild(Graph graph, const CompiledModel& l
 }
 
 std::shared_ptr<const CompiledModel> compile_probe(Graph graph, const CompiledModel& like) {
-  return prepare_trial(std::move(graph), Trial::exact, like.target(), {like.options(), {}});
+  CompileOptions options;
+  static_cast<Options&>(options) = like.options();
+  return prepare_trial(std::move(graph), Trial::exact, like.target(), options);
 }
 
 std::shared_ptr<const CompiledModel> compile_plain(const Graph& graph, const CompiledModel& like,

@@ -25,6 +25,8 @@ struct CompileOptions : Options {
   PrecisionOptions refinements = {};
   /// The origins that an override covers, where the front end knows more than their names tell.
   std::map<std::string, Ints> override_origins = {};
+  /// From the front end, for `refit`; see refit/architecture.h.
+  std::string architecture = {};
 };
 
 /// Optimises, plans and builds an imported graph. The target "auto" is the GPU if there is one.
@@ -33,6 +35,11 @@ std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& 
 
 std::shared_ptr<const CompiledModel> load(const std::filesystem::path& path, const Options& options,
                                           bool plan_only = false);
+
+/// The engine of another optimised graph, on the target of `like` and with its tuned choices.
+std::shared_ptr<const CompiledModel> rebuild(Graph graph, const CompiledModel& like);
+/// An optimised graph in FP32, on whatever can run it here.
+std::shared_ptr<const CompiledModel> compile_probe(Graph graph, const CompiledModel& like);
 
 /// An imported graph with no optimisation and no fusion between calls, on the target of `like`.
 std::shared_ptr<const CompiledModel> compile_plain(const Graph& graph, const CompiledModel& like,

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/graph_json.h"
+#include "support/limits.h"
 
 namespace tensorkiln {
 namespace {
@@ -11,6 +12,36 @@ using Json = nlohmann::json;
 using Strings = std::map<std::string, std::string>;
 
 enum Section : std::uint8_t { kManifest, kGraph, kFirstWeight };
+
+/// The library parses any depth, but copies and compares by recursion.
+Json parse_shallow(std::string_view text) {
+  constexpr int kDeepest = 8 * limits::kNesting;
+  int depth = 0;
+  bool is_quoted = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '\\') ++at;
+    if (c == '"') is_quoted = !is_quoted;
+    if (is_quoted) continue;
+    if (c == '[' || c == '{') ++depth;
+    if (c == ']' || c == '}') depth = std::max(depth - 1, 0);
+    TK_REQUIRE(FormatError, depth <= kDeepest, "its content is nested more than {} deep", kDeepest);
+  }
+  return Json::parse(text);
+}
+
+/// A saved graph has been folded, and planning relies on it.
+void expect_folded(const Graph& graph) {
+  const auto expect_data = [&](Value value) {
+    TK_REQUIRE(FormatError, !graph.is_constant(value) || graph.data(value) != nullptr,
+               "the constant %{} has no data", value.id);
+  };
+  for (const Node& node : graph.nodes()) {
+    if (graph.is_constant(node)) continue;
+    for (const Value input : node.inputs) expect_data(input);
+  }
+  for (const Port& output : graph.outputs) expect_data(output.value);
+}
 
 Json encode(const Strings& strings) {
   Json object = Json::object();
@@ -37,15 +68,17 @@ Json manifest_of(const EngineData& data) {
 EngineData decode(const std::shared_ptr<const MappedFile>& file) {
   const Sections sections = read_sections(file->bytes());
   TK_REQUIRE(FormatError, sections.size() >= kFirstWeight, "it has no graph");
-  const Json manifest = Json::parse(sections[kManifest]);
+  const Json manifest = parse_shallow(sections[kManifest]);
   const WeightReader weights{Sections(sections.begin() + kFirstWeight, sections.end()), file};
-  EngineData data{graph_from_json(Json::parse(sections[kGraph]), weights),
+  EngineData data{graph_from_json(parse_shallow(sections[kGraph]), weights),
                   unescape_bytes(manifest.at("target"))};
   verify(data.graph);
+  expect_folded(data.graph);
   data.numerics.tf32 = manifest.at("tf32").get<bool>();
   data.numerics.strict_nan = manifest.at("strict_nan").get<bool>();
   data.metadata = decode_strings(manifest.at("metadata"));
   data.call_structure = unescape_bytes(manifest.at("call_structure"));
+  data.architecture = unescape_bytes(manifest.value("architecture", Json("")));
   data.choices = decode_strings(manifest.at("choices"));
   data.min_partition = manifest.value("min_partition", data.min_partition);
   for (const Json& plan : manifest.value("foreign_plans", Json::array())) {
@@ -68,6 +101,7 @@ void write_engine_file(const std::filesystem::path& path, const EngineData& data
   sections.insert(sections.end(), weights.sections().begin(), weights.sections().end());
   Json manifest = manifest_of(data);
   manifest["min_partition"] = data.min_partition;
+  manifest["architecture"] = escape_bytes(data.architecture);
   for (const ForeignPlan& plan : data.foreign_plans) {
     manifest["foreign_plans"].push_back({{"digest", plan.digest},
                                          {"built_by", escape_bytes(plan.built_by)},

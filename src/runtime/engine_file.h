@@ -23,6 +23,8 @@ struct EngineData {
   /// The fewest source operators that are worth a delegate's partition.
   std::int64_t min_partition = 2;
   std::vector<ForeignPlan> foreign_plans = {};
+  /// What a model must be like to give the engine new weights. Opaque here.
+  std::string architecture = {};
 };
 
 void write_engine_file(const std::filesystem::path& path, const EngineData& data);
