@@ -3,6 +3,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/product.h"
 #include "ops/quantize.h"
 #include "passes/quantization.h"
 #include "passes/rewrite.h"
@@ -98,7 +99,7 @@ class IntegerProduct {
 };
 
 std::optional<Value> multiply(Rewriter& builder, const Node& node) {
-  if (!node.op.is<ops::Conv>() && !node.op.is<ops::MatMul>()) return std::nullopt;
+  if (!ops::is_product(node.op)) return std::nullopt;
   if (builder.dtype(node.inputs[0]) == DType::int8) {
     // The model's own matmul of int8 wraps around, which is not what a step in int8 does.
     const Values wide = map(node.inputs, [&](Value x) { return builder.cast(x, DType::int32); });

@@ -1,13 +1,10 @@
 #include "ir/magnitudes.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/product.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
 namespace tensorkiln {
 namespace {
-
-bool is_product(const Node& node) { return node.op.is<ops::Conv>() || node.op.is<ops::MatMul>(); }
 
 /// Whether the largest element would overflow, or all would lose digits as subnormal numbers.
 bool misfits_float16(const Tensor& tensor) {
@@ -31,7 +28,7 @@ Graph narrow_weights(const Graph& graph) {
       const Tensor* data = builder.graph().data(input);
       return data != nullptr && misfits_float16(*data);
     };
-    if (is_product(node) && node.provenance.precision == DType::float16 &&
+    if (ops::is_product(node.op) && node.provenance.precision == DType::float16 &&
         any_of(node.inputs, misfits)) {
       builder.provenance.precision = DType::float32;
     }
@@ -48,7 +45,7 @@ Graph narrow_weights(const Graph& graph) {
   for (const Node& node : result.nodes()) {
     if (result.is_constant(node)) continue;
     for (const Value input : node.inputs) {
-      want(input, is_product(node) ? node.provenance.precision : DType::float32);
+      want(input, ops::is_product(node.op) ? node.provenance.precision : DType::float32);
     }
   }
   for (Value value{0}; value.id < result.value_count(); ++value.id) {

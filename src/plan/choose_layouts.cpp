@@ -3,6 +3,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
+#include "ops/product.h"
 #include "ops/reduce.h"
 #include "plan/storage.h"
 #include "plan/value_ranges.h"
@@ -118,7 +119,7 @@ Storages choose_layouts(const Graph& graph, const std::vector<Group>& groups,
     }
     const Node& main = group != nullptr && group->anchor != nullptr ? *group->anchor : node;
     AxisOrder order = natural_order(graph, main, orders);
-    if (is_stored && !main.op.is<ops::Conv>() && !main.op.is<ops::MatMul>()) {
+    if (is_stored && !ops::is_product(main.op)) {
       if (reshape_of[id] != nullptr && !view_of(graph, *reshape_of[id], order)) order = orders[id];
       order = wishes[id].value_or(order);
     }

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "ops/conv.h"
-#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
 
@@ -149,9 +148,7 @@ std::optional<Affine> loaded(const Plan& plan, const Step& step, int index, int 
 }  // namespace
 
 bool reads_integers(const Step& step) {
-  return step.precision == DType::int8 &&
-         (step.as<ops::Conv>() != nullptr || step.as<ops::MatMul>() != nullptr ||
-          step.as<ops::Pool>() != nullptr);
+  return step.precision == DType::int8 && (step.is_product() || step.as<ops::Pool>() != nullptr);
 }
 
 bool is_never_negative(const Plan& plan, const Operand& operand) {

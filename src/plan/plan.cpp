@@ -1,5 +1,7 @@
 #include "plan/plan.h"
 
+#include "ops/product.h"
+
 namespace tensorkiln {
 namespace {
 
@@ -63,6 +65,8 @@ Formula Formula::with_subject(const Operand& operand) const {
   result.operands.push_back(operand);
   return result;
 }
+
+bool Step::is_product() const { return op && ops::is_product(*op); }
 
 std::vector<Operand> Step::reads() const {
   std::vector<Operand> result = inputs;

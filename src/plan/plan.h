@@ -92,6 +92,8 @@ struct Step {
   const T* as() const {
     return op ? op->as<T>() : nullptr;
   }
+  /// Whether it is a convolution or a matmul.
+  bool is_product() const;
   /// Every operand that it reads.
   std::vector<Operand> reads() const;
   /// Such as "conv+add+max".

@@ -188,7 +188,7 @@ class Planner {
                            : storage_type(graph_, *anchor, abilities_);
       step.prologue = make_formula(graph_, group.prologue, group.source, step.precision, read);
       const bool is_conv = anchor->op.is<ops::Conv>();
-      for (int i = 0; i < 2 && (is_conv || anchor->op.is<ops::MatMul>()); ++i) {
+      for (int i = 0; i < 2 && step.is_product(); ++i) {
         const Operand& input = step.inputs[i];
         // Kernels pack constant weights ahead of time, so a part that varies by shape is copied
         // out.

@@ -2,11 +2,10 @@
 
 #include "ir/magnitudes.h"
 #include "ops/composite.h"
-#include "ops/conv.h"
 #include "ops/gather.h"
 #include "ops/lines.h"
-#include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/product.h"
 #include "ops/suppress.h"
 
 namespace tensorkiln {
@@ -20,8 +19,6 @@ enum class Range : std::uint8_t {
   unknown,     ///< It carries one of the caller's float32 inputs, which may be a mask.
   huge,        ///< It may leave the half range when its operands do not.
 };
-
-bool is_product(const Node& node) { return node.op.is<ops::Conv>() || node.op.is<ops::MatMul>(); }
 
 Range range_of_function(const Graph& graph, const Node& node, const std::vector<Range>& ranges) {
   const auto range = [&](Value value) { return ranges[value.id]; };
@@ -64,7 +61,7 @@ std::vector<Range> find_ranges(const Graph& graph) {
     Range range = Range::activation;
     for (const Value input : node.inputs) {
       const DType dtype = graph.type(input).dtype;
-      const Tensor* data = is_product(node) ? nullptr : graph.data(input);
+      const Tensor* data = ops::is_product(node.op) ? nullptr : graph.data(input);
       const bool is_index = !is_float(dtype) && !is_function(node.op, Fn::cast);
       if (is_index || dtype == DType::boolean) continue;
       if (!is_float(dtype) && size_of(dtype) > 1) ranges[input.id] = Range::huge;
@@ -74,7 +71,7 @@ std::vector<Range> find_ranges(const Graph& graph) {
     }
     if (node.op.is<ops::Scan>()) range = Range::huge;
     const auto* normalize = node.op.as<ops::Normalize>();
-    if (is_product(node) || node.op.is<ops::Attention>()) range = Range::activation;
+    if (ops::is_product(node.op) || node.op.is<ops::Attention>()) range = Range::activation;
     if (normalize != nullptr && normalize->kind != ops::Normalization::log_softmax)
       range = Range::activation;
     if (node.op.is<ops::Elementwise>()) range = range_of_function(graph, node, ranges);
@@ -103,7 +100,7 @@ std::vector<Readers> find_readers(const Graph& graph) {
       const bool is_mask = attends && i == 3;
       const Readers own =
           moves ? readers[node->output().id]
-                : Readers{reduces || is_mask, is_product(*node) || (attends && !is_mask)};
+                : Readers{reduces || is_mask, ops::is_product(node->op) || (attends && !is_mask)};
       readers[node->inputs[i].id].reduction |= own.reduction;
       readers[node->inputs[i].id].only_products &= own.only_products;
     }

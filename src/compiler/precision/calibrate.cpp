@@ -4,8 +4,7 @@
 #include <cmath>
 
 #include "compiler/precision/histogram.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/product.h"
 #include "ops/quantize.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
@@ -67,8 +66,7 @@ void report(const Graph& graph, const Log& log) {
   int quantized = 0;
   std::vector<std::string> others;
   for (const Node& node : graph.nodes()) {
-    if ((!node.op.is<ops::Conv>() && !node.op.is<ops::MatMul>()) || graph.is_constant(node))
-      continue;
+    if (!ops::is_product(node.op) || graph.is_constant(node)) continue;
     const Node* weights = graph.producer(node.inputs[1]);
     if (weights != nullptr && weights->op.is<ops::Dequantize>()) {
       ++quantized;

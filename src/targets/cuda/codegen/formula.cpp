@@ -1,7 +1,5 @@
 #include "targets/cuda/codegen/formula.h"
 
-#include "ops/conv.h"
-#include "ops/matmul.h"
 #include "ops/pool.h"
 
 namespace tensorkiln::cuda {
@@ -213,8 +211,7 @@ void declare_formula(KernelWriter& writer, std::string_view name, const Formula&
 
 void declare_epilogue(KernelWriter& writer, const Tiling& tiling) {
   const Step& step = writer.problem().step;
-  const bool is_layer = step.as<ops::Conv>() != nullptr || step.as<ops::MatMul>() != nullptr ||
-                        step.as<ops::Pool>() != nullptr;
+  const bool is_layer = step.is_product() || step.as<ops::Pool>() != nullptr;
   const bool is_float = !step.op || (is_layer && step.precision == DType::int8);
   const DType subject = is_float ? DType::float32 : compute_type(step.inputs[0].dtype);
   declare_formula(writer, "Epilogue", step.epilogue, tiling, subject, step.output.dtype,

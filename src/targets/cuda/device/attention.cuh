@@ -5,6 +5,7 @@
 // FlashAttention).
 
 #include "attention_products.cuh"
+#include "attention_staging.cuh"
 #include "functions.cuh"
 #include "shared_memory.cuh"
 
@@ -48,14 +49,13 @@ TK_INLINE float across_quad(float value, Combine combine) {
 template <class Epilogue, int kDepth>
 TK_INLINE void finish_queries(const auto& args, const auto& sum, const float (&scale)[2],
                               Index first_row, Index rows, float* staging) {
-  constexpr int kPitch = 72;  // The padding avoids bank conflicts.
   const int lane = threadIdx.x % 32;
 #pragma unroll
   for (int panel = 0; panel < kDepth; panel += 64) {
 #pragma unroll
     for (int i = 0; i < 16 && panel + i / 2 * 8 < kDepth; ++i) {
       const float* pair = &sum[panel / 8 + i / 2][i % 2 * 2];
-      float* to = staging + (lane / 4 + i % 2 * 8) * kPitch + i / 2 * 8 + lane % 4 * 2;
+      float* to = staging + (lane / 4 + i % 2 * 8) * kStagingPitch + i / 2 * 8 + lane % 4 * 2;
       *reinterpret_cast<float2*>(to) = {pair[0] * scale[i % 2], pair[1] * scale[i % 2]};
     }
     __syncwarp();
@@ -64,7 +64,7 @@ TK_INLINE void finish_queries(const auto& args, const auto& sum, const float (&s
     for (int i = 0; i < 4; ++i) {
       const int row = i * 4 + lane / 8;
       if (row >= rows || column >= kDepth) continue;
-      const auto subject = load<Access::packed, 8>(staging + row * kPitch + lane % 8 * 8);
+      const auto subject = load<Access::packed, 8>(staging + row * kStagingPitch + lane % 8 * 8);
       Epilogue::write(
           args, first_row + row, column,
           Epilogue::apply(Epilogue::load_columns(args, column),
@@ -207,6 +207,7 @@ TK_INLINE void attention(const Args& args, const AttentionProblem<T, Mask>& p) {
     part = all == 0 ? 0 : 1 / all;
   }
   __syncthreads();  // The staging takes the place of the tiles.
-  finish_queries<Epilogue, kDepth>(args, sum, total, first_row, p.query_count - first_query,
-                                   reinterpret_cast<float*>(shared) + threadIdx.x / 32 * 16 * 72);
+  finish_queries<Epilogue, kDepth>(
+      args, sum, total, first_row, p.query_count - first_query,
+      reinterpret_cast<float*>(shared) + threadIdx.x / 32 * 16 * kStagingPitch);
 }

@@ -1,5 +1,6 @@
 #include "ops/composite.h"
 #include "targets/cuda/codegen/formula.h"
+#include "targets/cuda/device/attention_staging.cuh"
 
 namespace tensorkiln::cuda {
 namespace {
@@ -7,7 +8,7 @@ namespace {
 constexpr int kChunk = 8;  // Elements in the 16 bytes that a thread copies.
 constexpr int kKeysInTile = 64;
 constexpr int kQueriesInWarp = 16;
-constexpr int kStagingBytes = kQueriesInWarp * 72 * 4;  // For each warp's results.
+constexpr int kStagingBytes = kQueriesInWarp * kStagingPitch * 4;  // For each warp's results.
 
 Part write_kernel(const Problem& problem, int warps, bool by_warpgroups) {
   const Step& step = problem.step;
