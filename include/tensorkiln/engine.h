@@ -48,6 +48,10 @@ class TENSORKILN_API Context {
   /// for it only if a tensor is in host memory, or a size or a branch depends on data.
   void run(void* stream = nullptr);
 
+  /// A run whose results stay on the GPU returns before its indices are read. This waits for such
+  /// runs and throws InputError if one met an index out of range; otherwise the next run does.
+  void check_errors();
+
   /// The shape of an input or an output, given the inputs that are bound. A size that depends on
   /// data is the last run's, or its upper limit if an input has been bound since.
   std::vector<std::int64_t> shape(std::string_view name) const;
@@ -76,6 +80,8 @@ class TENSORKILN_API Engine {
   Context context() const;
 
  private:
+  friend const CompiledModel& model_of(const Engine& engine) { return *engine.model_; }
+
   std::shared_ptr<const CompiledModel> model_;
 };
 

@@ -23,6 +23,7 @@ inline std::shared_ptr<PyObject> share(nb::object object) {
           }};
 }
 
+void watch_for_interrupts();
 void bind_importer(nb::module_& module);
 void bind_converters(nb::module_& module);
 void bind_control(nb::module_& module);

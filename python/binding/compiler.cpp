@@ -20,6 +20,7 @@ void log_to_python(LogLevel level, std::string_view record) {
     nb::module_::import_("tensorkiln._log")
         .attr("emit")(std::string(enum_name(level)), nb::bytes(record.data(), record.size()));
   } catch (nb::python_error& error) {
+    if (error.matches(PyExc_KeyboardInterrupt)) throw;
     error.discard_as_unraisable("the tensorkiln logger");
   }
 }

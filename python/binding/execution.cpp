@@ -1,10 +1,12 @@
 #include "runtime/execution.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include "binding.h"
 #include "model.h"
+#include "runtime/execution_pool.h"
 
 namespace tensorkiln::python {
 namespace {
@@ -99,6 +101,11 @@ void bind_execution(nb::module_& module) {
       .def("output_shapes", output_shapes)
       .def("run", run)
       .def("run_open", run_open);
+  nb::class_<ExecutionPool>(module, "ExecutionPool")
+      .def(nb::init<>())
+      .def("take", &ExecutionPool::take)
+      .def("give_back", &ExecutionPool::give_back)
+      .def("check_errors", &ExecutionPool::check_errors, nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace tensorkiln::python

@@ -1,3 +1,5 @@
+#include <new>
+
 #include "binding.h"
 
 namespace tensorkiln::python {
@@ -27,6 +29,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     raise("InternalError", error);
   } catch (const Error& error) {
     raise("Error", error);
+  } catch (const std::bad_alloc&) {
+    raise("DeviceError", DeviceError("out of host memory"));
   }
 }
 
@@ -39,6 +43,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("version") = TENSORKILN_VERSION;
+  watch_for_interrupts();
   bind_importer(module);
   bind_converters(module);
   bind_kernels(module);

@@ -103,6 +103,14 @@ class Engine:
         with torch.cuda.stream(stream):
             return self._runner.run(tensors, buffers, handle)
 
+    def check_errors(self) -> None:
+        """Raises `InputError` if an earlier call of this thread met an index out of range.
+
+        A call whose results stay on the GPU returns before its indices are read. This waits for
+        such calls; without it, the thread's next call raises the error.
+        """
+        self._runner.check_errors()
+
     def save(self, path: FilePath) -> None:
         """Writes the engine file. If that fails, a file that was at `path` is left whole."""
         self._model.save(path_text("path", path))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import _native
-from tensorkiln._errors import InputError
+from tensorkiln._errors import DeviceError, InputError
 
 
 class Runner:
@@ -30,9 +30,9 @@ class Runner:
         self._written = model.written_inputs()
         fixed = all(low == high for _, _, shape in outputs for low, high, _ in shape)
         self._shapes = [[axis[0] for axis in shape] for _, _, shape in outputs] if fixed else None
-        self._idle = [execution] if execution else []
-        # A caller's CUDA graph goes on using the memory of the execution that it recorded.
-        self._recorded: list[_native.Execution] = []
+        self._pool = _native.ExecutionPool()
+        if execution:
+            self._pool.give_back(execution, False)
         self._torch: _Torch | None = None
 
     def run(
@@ -59,18 +59,14 @@ class Runner:
                     "contiguous(), reshape() or flatten()"
                 )
 
-        idle = self._idle
-        try:
-            execution = idle.pop()
-        except IndexError:
-            execution = _native.Execution(self._model)
+        execution = self._pool.take() or _native.Execution(self._model)
+        is_captured = False
         try:
             execution.bind_inputs(inputs)
             shapes = self._shapes or execution.output_shapes()
             if torch is not None and torch.gpu is not None:
                 stream = torch.current_stream(torch.gpu)
-                if torch.is_capturing():
-                    idle = self._recorded
+                is_captured = torch.is_capturing()
             if self._has_open_outputs:
                 return self._run_open(execution, out or [None] * len(shapes), torch, stream)
             if torch is not None and out is None:
@@ -86,9 +82,16 @@ class Runner:
                     for result, label in zip(results, self._output_labels, strict=True)
                 ]
             execution.run(outputs, stream)
+        except (MemoryError, RuntimeError) as error:
+            if _is_out_of_memory(error):
+                raise DeviceError(f"out of memory for the results: {error}") from error
+            raise
         finally:
-            idle.append(execution)
+            self._pool.give_back(execution, is_captured)
         return results
+
+    def check_errors(self) -> None:
+        self._pool.check_errors()
 
     def _run_open(
         self, execution: _native.Execution, out: Sequence[Any], torch: "_Torch | None", stream: int
@@ -150,6 +153,15 @@ class Runner:
         if self._dtypes[index] == "bfloat16":
             raise InputError(f"{self._output_labels[index]} is bfloat16, which needs torch tensors")
         return np.empty(shape, self._dtypes[index])
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """As NumPy, and PyTorch's allocators for the GPU and the host, each say it."""
+    return (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "OutOfMemoryError"
+        or "DefaultCPUAllocator" in str(error)
+    )
 
 
 def _is_row_major(tensor: Any) -> bool:

@@ -1,4 +1,5 @@
 #include "passes/passes.h"
+#include "support/progress.h"
 
 namespace tensorkiln {
 
@@ -6,6 +7,7 @@ Graph run_passes(Graph graph, const std::vector<Pass>& passes, const Log& log) {
   const bool shows = log.shows(LogLevel::debug);
   std::string text = shows ? to_text(graph) : "";
   for (const Pass& pass : passes) {
+    report_progress("optimizing", &pass - passes.data(), std::ssize(passes));
     try {
       graph = pass.run(graph);
       verify(graph);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "support/progress.h"
+
 namespace tensorkiln {
 
 void Rewriter::rename(Value old, Value value, int uses) {
@@ -28,6 +30,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
     rename(input.value, result.add_input(input.name, graph.type(input.value)));
   }
   for (const Node* old : nodes) {
+    poll_interrupt();
     Node node = *old;
     for (Value& input : node.inputs) input = rewriter.renamed(input);
     rewriter.provenance = node.provenance;

@@ -15,6 +15,8 @@ void Context::bind(std::string_view name, const TensorView& tensor) {
 
 void Context::run(void* stream) { execution_->run(stream); }
 
+void Context::check_errors() { execution_->executor().check_errors(); }
+
 std::vector<std::int64_t> Context::shape(std::string_view name) const {
   return execution_->shape(execution_->port(name));
 }

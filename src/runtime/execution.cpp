@@ -1,5 +1,7 @@
 #include "runtime/execution.h"
 
+#include <new>
+
 namespace tensorkiln {
 namespace {
 
@@ -106,9 +108,7 @@ void Execution::bind(int port, const TensorView& tensor) {
              "{}: its data is a null pointer", slot.label);
   TK_REQUIRE(InputError, reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) == 0,
              "{}: its data is not aligned for {}", slot.label, tensor.dtype);
-  for (int output = input_count_; port < input_count_ && output < std::ssize(slots_); ++output) {
-    slots_[output].found_shape.reset();
-  }
+  if (port < input_count_) found_shapes_hold_ = false;
   slot.tensor = tensor;
   if (tensor.strides.empty()) slot.tensor->strides = dense_strides(tensor.shape);
 }
@@ -153,7 +153,7 @@ void Execution::check_shape(const Slot& slot, const Bindings& bindings) const {
 Ints Execution::shape(int port) const {
   const Slot& slot = slots_.at(port);
   if (is_static(slot.type.shape)) return static_sizes(slot.type.shape);
-  if (slot.found_shape) return *slot.found_shape;
+  if (found_shapes_hold_ && slot.found_shape) return *slot.found_shape;
   const Bindings bindings = solve_symbols();
   return map(slot.type.shape, [&](const Dim& size) {
     return size.is_bound(bindings) ? size.at(bindings) : size.bounds().max;
@@ -177,6 +177,8 @@ TensorView Execution::stage(Slot& slot) {
   const TensorView& tensor = slot.tensor.value();
   const std::int64_t bytes = product(tensor.shape) * bytes_of(tensor.dtype);
   if (bytes > slot.staging_bytes) {
+    slot.staging.reset();  // First, so that the two never exist together.
+    slot.staging_bytes = 0;
     slot.staging = executor_->allocate(bytes);
     slot.staging_bytes = bytes;
   }
@@ -217,7 +219,10 @@ TensorView Execution::readable(int port, void* stream) {
 }
 
 void Execution::run_stretch(const Bindings& bindings, void* stream) {
-  sequencer_.check_assumptions(model_->routines().main, bindings);
+  if (assumed_ != bindings) {
+    sequencer_.check_assumptions(model_->routines().main, bindings);
+    assumed_ = bindings;
+  }
   std::vector<void*> ports(slots_.size());
   std::vector<std::pair<TensorView, const TensorView*>> results;
   for (int port = 0; port < std::ssize(slots_); ++port) {
@@ -275,6 +280,7 @@ void Execution::run_stages(const Bindings& bindings, const Allocator& allocator,
 void Execution::run(void* stream, const Allocator& allocator) {
   const Bindings bindings = solve_symbols();
   check_outputs(bindings, allocator != nullptr);
+  found_shapes_hold_ = true;
   executor_->begin(stream);
   try {
     if (model_->routines().is_one_stretch) {
@@ -282,6 +288,9 @@ void Execution::run(void* stream, const Allocator& allocator) {
     } else {
       run_stages(bindings, allocator, stream);
     }
+  } catch (const std::bad_alloc&) {
+    executor_->end(stream);
+    fail<DeviceError>("out of host memory");
   } catch (...) {
     executor_->end(stream);  // What was queued still uses the scratch memory.
     throw;

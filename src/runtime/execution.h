@@ -55,6 +55,8 @@ class Execution {
   std::int64_t alignment_;
   int input_count_;
   std::vector<Slot> slots_;
+  std::optional<Bindings> assumed_;  ///< The last sizes at which the assumptions held.
+  bool found_shapes_hold_ = false;   ///< No input has been bound since the last run.
 };
 
 }  // namespace tensorkiln

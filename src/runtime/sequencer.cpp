@@ -1,14 +1,29 @@
 #include "runtime/sequencer.h"
 
 #include <bit>
+#include <charconv>
 
 #include "ops/control.h"
+#include "support/progress.h"
 
 namespace tensorkiln {
 namespace {
 
 /// What TensorRT asks of every tensor.
 constexpr std::int64_t kDelegateAlignment = 256;
+
+constexpr const char* kTripsVariable = "TENSORKILN_MAX_LOOP_TRIPS";
+
+/// For all the loops of one call together, so that nesting them does not multiply it.
+std::int64_t most_loop_trips() {
+  const std::string text = environment_variable(kTripsVariable);
+  if (text.empty()) return 1'000'000;
+  std::int64_t trips = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), trips);
+  TK_REQUIRE(InputError, error == std::errc() && end == text.data() + text.size() && trips > 0,
+             "{} must be a positive whole number; got '{}'", kTripsVariable, text);
+  return trips;
+}
 
 /// Gives each symbol of the type that has no value the one that the sizes imply, and checks the
 /// rest.
@@ -72,11 +87,13 @@ Sequencer::Sequencer(const CompiledModel& model, Executor& executor)
       built_(model.built()),
       executor_(executor),
       alignment_(model.routines().delegate ? kDelegateAlignment
-                                           : built_.programs.front()->alignment()) {}
+                                           : built_.programs.front()->alignment()),
+      most_trips_(most_loop_trips()) {}
 
 std::vector<Held> Sequencer::run(std::vector<Held> inputs, const Bindings& bindings,
                                  const Destination& destination, void* stream) {
   stream_ = stream;
+  trips_ = 0;
   return run(model_.routines().main, std::move(inputs), bindings, destination);
 }
 
@@ -173,6 +190,7 @@ std::vector<Held> Sequencer::run_loop(const Stage& stage, std::vector<Held> inpu
                                       const Frame& frame) {
   const ops::Loop& loop = *stage.barrier->as<ops::Loop>();
   const std::int64_t trips = loop.trips.at(frame.bindings);
+  if (!loop.conditional) expect_trips(trips);
   std::vector<Held> stacks(loop.results.size() - loop.carried);
   std::int64_t place = 0;
   const auto slot = [&](Held& stack, DType dtype, const Ints& sizes) {
@@ -196,6 +214,9 @@ std::vector<Held> Sequencer::run_loop(const Stage& stage, std::vector<Held> inpu
 
   std::int64_t trip = 0;
   for (; loop.conditional ? read<std::uint8_t>(inputs[0]) != 0 : trip < trips; ++trip) {
+    expect_trips(1);
+    ++trips_;
+    poll_interrupt();
     TK_REQUIRE(InputError, stacks.empty() || trip < loop.results.back().shape[0].bounds().max,
                "a loop stacks more than the {} values that the engine allows", trip);
     place = loop.reverse ? trips - 1 - trip : trip;
@@ -222,6 +243,13 @@ std::vector<Held> Sequencer::run_loop(const Stage& stage, std::vector<Held> inpu
                               : allocate(type.dtype, map(type.shape, if_never_run)));
   }
   return inputs;
+}
+
+void Sequencer::expect_trips(std::int64_t count) const {
+  TK_REQUIRE(InputError, count <= most_trips_ - trips_,
+             "the loops of one call may make {} trips, and this one needs more; if it does end, "
+             "raise the limit with {}",
+             most_trips_, kTripsVariable);
 }
 
 void Sequencer::check_assumptions(const Routine& routine, const Bindings& bindings) const {

@@ -34,6 +34,8 @@ class Sequencer {
   std::vector<Held> run_stretch(const Stage& stage, const std::vector<Held>& inputs, Frame& frame);
   std::vector<Held> run_loop(const Stage& stage, std::vector<Held> inputs, const Frame& frame);
   std::vector<Held> place_outputs(const Stage& stage, const Frame& frame);
+  /// Throws InputError if the call's loops would then have made too many.
+  void expect_trips(std::int64_t count) const;
   std::string place_of(std::int64_t origin) const;
 
   Held allocate(DType dtype, const Ints& sizes);
@@ -47,6 +49,8 @@ class Sequencer {
   const BuiltModel& built_;
   Executor& executor_;
   std::int64_t alignment_;
+  std::int64_t most_trips_;
+  std::int64_t trips_ = 0;  ///< Of all loops in this call.
   void* stream_ = nullptr;
   std::vector<Block> blocks_;
 };

@@ -45,6 +45,14 @@ class Executor {
   /// Returns when the stream's work is done.
   virtual void wait(void* /*stream*/) {}
 
+  /// A device may find a bad index after the call has returned. Of the calls so far, `undecided`
+  /// says that one may yet fail, and `failed` that one has and nobody was told.
+  enum class Outcome : std::uint8_t { good, undecided, failed };
+  /// It does not wait.
+  virtual Outcome outcome() { return Outcome::good; }
+  /// Waits until that is decided, and throws InputError for a failure, once.
+  virtual void check_errors() {}
+
   /// While it is set, each run waits for the device and reports to it.
   StepTimer timer;
 };
@@ -72,6 +80,8 @@ struct BuildRequest {
   Numerics numerics;
   const Choices& choices;  ///< From the engine file.
   const Log& log;
+  /// What a profiler calls the step of that index. May be empty.
+  std::function<std::string(std::size_t)> name_step = {};
 };
 
 /// A kind of hardware that plans run on.

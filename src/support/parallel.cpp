@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/progress.h"
+
 namespace tensorkiln {
 
 int available_cores() {
@@ -15,13 +17,19 @@ int available_cores() {
   return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
 }
 
-void run_in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& task) {
+void run_in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& task,
+                     std::string_view stage) {
   std::atomic<std::int64_t> next = 0;
+  std::atomic<std::int64_t> done = 0;
   std::mutex mutex;
   std::exception_ptr failure;
   const auto work = [&] {
     try {
-      for (std::int64_t index = next++; index < count; index = next++) task(index);
+      for (std::int64_t index = next++; index < count; index = next++) {
+        stage.empty() ? poll_interrupt() : report_progress(stage, done, count);
+        task(index);
+        ++done;
+      }
     } catch (...) {
       next = count;
       const std::lock_guard lock(mutex);

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "support/check.h"
+#include "targets/cuda/api/versions.h"
 
 namespace tensorkiln::cuda {
 namespace {
@@ -24,6 +25,7 @@ Machine read_machine(CUdevice device) {
 }
 
 CUdevice find_device(int index) {
+  require_driver();
   TK_DRIVER(cuInit, 0);
   int count = 0;
   TK_DRIVER(cuDeviceGetCount, &count);
@@ -73,7 +75,7 @@ const Gpu& Gpu::get(int index) {
   return found != gpus.end() ? found->second : gpus.emplace(index, Gpu(index)).first->second;
 }
 
-void Gpu::require(int index) { find_device(index); }
+Machine Gpu::require(int index) { return read_machine(find_device(index)); }
 
 void Gpu::release(const std::function<void()>& destroy) const {
   try {
@@ -133,6 +135,9 @@ Handle<CUgraph> Gpu::capture(CUstream stream, const std::function<void()>& enque
   CUgraph graph = nullptr;
   const CUresult result = TK_FUNCTION(driver, cuStreamEndCapture)(stream, &graph);
   auto owned = graph != nullptr ? own(graph, TK_FUNCTION(driver, cuGraphDestroy)) : nullptr;
+  TK_REQUIRE(CaptureSpoiled, result != CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+             "the recording of a CUDA graph was cut short, as happens when another thread "
+             "synchronises the whole GPU");
   if (failure) std::rethrow_exception(failure);
   check(result, "cuStreamEndCapture");
   return owned;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "targets/cuda/api/library.h"
+#include "tensorkiln/error.h"
 
 namespace tensorkiln::cuda {
 
@@ -16,6 +17,11 @@ struct Machine {
 
 /// Device memory.
 using Memory = std::shared_ptr<void>;
+
+/// CUDA ends every capture on a GPU when any thread synchronises the whole of it.
+struct CaptureSpoiled : DeviceError {
+  using DeviceError::DeviceError;
+};
 
 /// One GPU, through the primary context that PyTorch and the CUDA runtime use too.
 class Gpu {
@@ -35,7 +41,7 @@ class Gpu {
   /// Lives as long as the process. Throws DeviceError if there is no such usable GPU.
   static const Gpu& get(int index);
   /// The same check, without the cost of making a context.
-  static void require(int index);
+  static Machine require(int index);
 
   const Machine& machine() const { return machine_; }
   const std::string& name() const { return name_; }
@@ -47,10 +53,12 @@ class Gpu {
   Memory upload(const void* data, std::int64_t bytes) const;
   Handle<CUstream> make_stream() const;
   Handle<CUevent> make_event(unsigned flags) const;
-  /// Records what `enqueue` puts on the stream.
+  /// Records what `enqueue` puts on the stream. Throws CaptureSpoiled.
   Handle<CUgraph> capture(CUstream stream, const std::function<void()>& enqueue) const;
   Handle<CUgraphExec> instantiate(CUgraph graph) const;
 
+  /// For destructors: runs `destroy` in a Scope, unless the driver has shut down.
+  void release(const std::function<void()>& destroy) const;
   /// Gives the handle to `destroy` in the end, with this GPU current.
   template <class T, class Destroy>
   std::shared_ptr<T> own(T* handle, Destroy destroy) const {
@@ -59,7 +67,6 @@ class Gpu {
 
  private:
   explicit Gpu(int index);
-  void release(const std::function<void()>& destroy) const;
 
   CUcontext context_ = nullptr;
   Machine machine_;

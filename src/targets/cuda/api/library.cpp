@@ -31,16 +31,23 @@ struct Loader {
   std::array<void*, 4> libraries{};  ///< Never closed: they leave threads and exit handlers behind.
 
   /// A copy that is already loaded comes first, since two versions in one process do not mix.
-  void* open(const std::vector<std::string>& files) const {
+  /// `failure` gets the reason why a file that exists did not load.
+  void* open(const std::vector<std::string>& files, std::string& failure) const {
+    const auto load = [&](const std::string& path) {
+      void* handle = dlopen(path.c_str(), RTLD_NOW);
+      const std::string reason = handle == nullptr ? dlerror() : "";
+      const bool is_absent = reason.starts_with(path + ": cannot open shared object file");
+      if (!is_absent && failure.empty()) failure = reason;
+      return handle;
+    };
     for (const std::string& file : files) {
       if (void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_NOLOAD)) return handle;
     }
     for (const std::string& file : files) {
       for (const std::string& folder : folders) {
-        if (void* handle = dlopen(fmt::format("{}/{}", folder, file).c_str(), RTLD_NOW))
-          return handle;
+        if (void* handle = load(fmt::format("{}/{}", folder, file))) return handle;
       }
-      if (void* handle = dlopen(file.c_str(), RTLD_NOW)) return handle;
+      if (void* handle = load(file)) return handle;
     }
     return nullptr;
   }
@@ -62,8 +69,10 @@ void* find_function(Library library, const char* name) {
   const Description description = describe(library);
   const std::lock_guard lock(loader().mutex);
   void*& handle = loader().libraries[static_cast<std::size_t>(library)];
-  if (handle == nullptr) handle = loader().open(description.files);
-  TK_REQUIRE(DeviceError, handle != nullptr, "{} was not found; {}", description.files[0],
+  std::string failure;
+  if (handle == nullptr) handle = loader().open(description.files, failure);
+  TK_REQUIRE(DeviceError, handle != nullptr, "{} {}; {}", description.files[0],
+             failure.empty() ? "was not found" : fmt::format("does not load ({})", failure),
              description.remedy);
   void* function = dlsym(handle, name);
   TK_REQUIRE(DeviceError, function != nullptr, "{} is too old to have {}; {}", description.files[0],

@@ -86,6 +86,7 @@ class Call {
     TK_CUBLAS(cublasLtMatmulAlgoGetHeuristic, handle, operation.get(), left.get(), right.get(),
               addend.get(), output.get(), made, most, results.data(), &count);
     results.resize(count);
+    std::erase_if(results, [](const auto& each) { return each.state != CUBLAS_STATUS_SUCCESS; });
     return results;
   }
 
@@ -108,6 +109,8 @@ class Call {
     TK_CUBLAS(cublasLtMatrixLayoutCreate, &made, cublas_type(dtype), inner, outer,
               outer == 1 ? std::max(pitch, inner) : pitch);
     Handle<cublasLtMatrixLayout_t> owned(made, TK_FUNCTION(cublas_lt, cublasLtMatrixLayoutDestroy));
+    TK_REQUIRE(DeviceError, product_.batch.at(bindings_) <= INT32_MAX,
+               "cuBLASLt takes fewer than 2^31 matrices; got {}", product_.batch.at(bindings_));
     const auto batch = static_cast<std::int32_t>(product_.batch.at(bindings_));
     const std::int64_t stride = matrix.batch_stride.at(bindings_);
     TK_CUBLAS(cublasLtMatrixLayoutSetAttribute, made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,

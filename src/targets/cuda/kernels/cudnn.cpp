@@ -1,3 +1,6 @@
+#include <mutex>
+#include <utility>
+
 #include "support/recent.h"
 #include "targets/cuda/kernels/cudnn_graph.h"
 #include "targets/cuda/kernels/library_step.h"
@@ -7,6 +10,11 @@ namespace {
 
 cudnnHandle_t cudnn_handle(const Gpu& gpu, LibraryHandles& handles) {
   if (!handles.cudnn) {
+    // cuDNN asks that its first handle be made while no other thread is making one.
+    static std::mutex mutex;
+    static bool has_started = false;
+    std::unique_lock lock(mutex);
+    if (std::exchange(has_started, true)) lock.unlock();
     cudnnHandle_t handle = nullptr;
     TK_CUDNN(cudnnCreate, &handle);
     handles.cudnn = gpu.own(handle, TK_FUNCTION(cudnn, cudnnDestroy));

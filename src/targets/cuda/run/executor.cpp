@@ -1,6 +1,8 @@
+#include <optional>
 #include <utility>
 
 #include "ops/gather.h"
+#include "ops/scatter.h"
 #include "plan/memory.h"
 #include "support/recent.h"
 #include "targets/cuda/device/index_fault.cuh"
@@ -11,6 +13,11 @@ namespace tensorkiln::cuda {
 namespace {
 
 constexpr std::size_t kShapesKept = 16;
+constexpr std::string_view kEarlierCall = "in an earlier call, whose results are therefore wrong, ";
+
+bool reads_indices(const Step& step) {
+  return step.as<ops::Gather>() != nullptr || step.as<ops::Scatter>() != nullptr;
+}
 
 /// The whole plan at one shape, as a CUDA graph.
 struct Recording {
@@ -18,6 +25,7 @@ struct Recording {
   Handle<CUgraph> graph;
   Handle<CUgraphExec> executable;
   std::vector<PortUse> port_uses;
+  bool reads_indices = false;
 
   /// Points the graph at the caller's tensors, which saves copying them. Launches that are already
   /// queued keep their arguments.
@@ -50,28 +58,53 @@ class CudaExecutor final : public Executor {
 
   CudaExecutor(const CudaExecutor&) = delete;
   CudaExecutor& operator=(const CudaExecutor&) = delete;
-  ~CudaExecutor() override { TK_FUNCTION(driver, cuEventSynchronize)(finished_.get()); }
+  ~CudaExecutor() override {
+    gpu_.release([&] { TK_FUNCTION(driver, cuEventSynchronize)(finished_.get()); });
+  }
 
   /// The scratch memory may still be in use on the stream of the last run.
   void begin(void* stream) override {
     const Gpu::Scope scope(gpu_);
-    raise_index_fault("in an earlier call, whose results are therefore wrong, ");
+    raise_index_fault(kEarlierCall);
     results_are_on_host_ = false;
     has_launched_ = false;
     CUstreamCaptureStatus status{};
     TK_DRIVER(cuStreamIsCapturing, static_cast<CUstream>(stream), &status);
     caller_captures_ = status != CU_STREAM_CAPTURE_STATUS_NONE;
-    if (!caller_captures_ && (stream != last_stream_ || stream == CU_STREAM_PER_THREAD)) {
-      TK_DRIVER(cuStreamWaitEvent, static_cast<CUstream>(stream), finished_.get(), 0);
+    stream_ = static_cast<CUstream>(stream);
+    if (caller_captures_) return;
+    // A new stream may have the handle of a destroyed one whose work is still running.
+    unsigned long long id = 0;
+    TK_DRIVER(cuStreamGetId, *stream_, &id);
+    if (id != last_stream_id_ || stream == CU_STREAM_PER_THREAD) {
+      TK_DRIVER(cuStreamWaitEvent, *stream_, finished_.get(), 0);
     }
+    last_stream_id_ = id;
   }
 
   void end(void* stream) override {
+    stream_.reset();
     if (caller_captures_) return;
     const Gpu::Scope scope(gpu_);
     TK_DRIVER(cuEventRecord, finished_.get(), static_cast<CUstream>(stream));
-    last_stream_ = stream;
     if (results_are_on_host_) raise_index_fault("");
+  }
+
+  Outcome outcome() override {
+    if (may_fault_) {
+      const Gpu::Scope scope(gpu_);
+      const CUresult state = TK_FUNCTION(driver, cuEventQuery)(finished_.get());
+      if (state == CUDA_ERROR_NOT_READY) return Outcome::undecided;
+      check(state, "cuEventQuery");
+      may_fault_ = false;
+    }
+    return has_index_fault() ? Outcome::failed : Outcome::good;
+  }
+
+  void check_errors() override {
+    const Gpu::Scope scope(gpu_);
+    if (std::exchange(may_fault_, false)) TK_DRIVER(cuEventSynchronize, finished_.get());
+    raise_index_fault(kEarlierCall);
   }
 
   void run(const Program& any, const Bindings& bindings, const std::vector<void*>& ports,
@@ -86,30 +119,41 @@ class CudaExecutor final : public Executor {
           make_frame(program, placement, arena, bindings, ports, static_cast<CUstream>(stream));
       program.launch(frame);
       lent_.push_back(arena);
-      for (const std::weak_ptr<void>& held : staging_) lent_.push_back(held.lock());
+      for (const Staging& each : staging_) lent_.push_back(each.user.lock());
       lent_.insert(lent_.end(), frame.retained.begin(), frame.retained.end());
       return;
     }
-    Recording& recording =
-        recordings_.try_emplace(&program, kShapesKept).first->second.get(bindings, [&] {
-          return record(program, bindings, ports, static_cast<CUstream>(stream));
-        });
+    Recording* recording = nullptr;
+    try {
+      recording = &recordings_.try_emplace(&program, kShapesKept).first->second.get(bindings, [&] {
+        return record(program, bindings, ports);
+      });
+    } catch (const CaptureSpoiled&) {
+      return launch_singly(program, bindings, ports);  // The next call records again.
+    }
     has_launched_ = true;
+    may_fault_ |= recording->reads_indices;
     if (timer) {
       Frame frame = make_frame(program, place_buffers(program.resources().plan(), bindings), arena_,
                                bindings, ports, capture_stream_.get());
       return timer(program, bindings, timed_run(program, frame, static_cast<CUstream>(stream)));
     }
-    recording.aim_at(ports);
-    TK_DRIVER(cuGraphLaunch, recording.executable.get(), static_cast<CUstream>(stream));
+    recording->aim_at(ports);
+    TK_DRIVER(cuGraphLaunch, recording->executable.get(), static_cast<CUstream>(stream));
   }
 
   std::shared_ptr<void> allocate(std::int64_t bytes) override {
     const Gpu::Scope scope(gpu_);
-    Memory memory = gpu_.allocate(bytes);
-    std::erase_if(staging_, [](const std::weak_ptr<void>& held) { return held.expired(); });
-    staging_.push_back(memory);
-    return memory;
+    const auto is_dropped = [](const Staging& each) { return each.user.expired(); };
+    // Freeing does not promise to wait for the kernels that use the memory.
+    if (!(stream_ && caller_captures_) && any_of(staging_, is_dropped)) {
+      drain();
+      std::erase_if(staging_, is_dropped);
+    }
+    const Memory memory = gpu_.allocate(bytes);
+    const std::shared_ptr<void> user(std::make_shared<Memory>(memory), memory.get());
+    staging_.push_back({memory, user});
+    return user;
   }
 
   void copy(const TensorView& from, const TensorView& to, void* stream) override {
@@ -118,7 +162,11 @@ class CudaExecutor final : public Executor {
         InputError, !caller_captures_ || to.device != Device{},
         "a CUDA graph cannot hold this call, because the host must wait for a result, a size "
         "or a branch");
+    TK_REQUIRE(InputError, !caller_captures_ || from.device != Device{},
+               "a CUDA graph cannot hold this call, because a tensor is in host memory");
     transfer(from, to, static_cast<CUstream>(stream), resources_);
+    // A copy from the host has waited for the earlier calls, so their faults can be told apart.
+    if (from.device == Device{} && !has_launched_) raise_index_fault(kEarlierCall);
     results_are_on_host_ |= to.device == Device{};
   }
 
@@ -129,8 +177,24 @@ class CudaExecutor final : public Executor {
   }
 
  private:
+  /// What `allocate` has given out. It outlives its user, whose work may still be queued.
+  struct Staging {
+    Memory memory;
+    std::weak_ptr<void> user;
+  };
+
+  /// Waits for all that was queued, in this call too.
+  void drain() {
+    if (stream_) TK_DRIVER(cuEventRecord, finished_.get(), *stream_);
+    TK_DRIVER(cuEventSynchronize, finished_.get());
+  }
+
+  bool has_index_fault() const {
+    return static_cast<volatile IndexFault&>(*index_fault_).size_plus_one != 0;
+  }
+
   void raise_index_fault(std::string_view preamble) {
-    if (static_cast<volatile IndexFault&>(*index_fault_).size_plus_one == 0) return;
+    if (!has_index_fault()) return;
     // A run that goes on could report again, and the next call would be blamed.
     TK_DRIVER(cuEventSynchronize, finished_.get());
     const IndexFault fault = std::exchange(*index_fault_, {});
@@ -157,9 +221,9 @@ class CudaExecutor final : public Executor {
   }
 
   Recording record(const CudaProgram& program, const Bindings& bindings,
-                   const std::vector<void*>& ports, CUstream stream) {
+                   const std::vector<void*>& ports) {
     // What follows may drop a graph or the arena that the last run still uses.
-    if (has_launched_) TK_DRIVER(cuEventRecord, finished_.get(), stream);
+    if (has_launched_) TK_DRIVER(cuEventRecord, finished_.get(), stream_.value());
     TK_DRIVER(cuEventSynchronize, finished_.get());
     const Placement placement = place_buffers(program.resources().plan(), bindings);
     if (const std::int64_t bytes = arena_bytes(program, placement, bindings); bytes > capacity_) {
@@ -175,7 +239,19 @@ class CudaExecutor final : public Executor {
     recording.graph = gpu_.capture(frame.stream, [&] { program.launch(frame); });
     recording.executable = gpu_.instantiate(recording.graph.get());
     recording.retained = std::move(frame.retained);
+    recording.reads_indices = any_of(frame.plan.steps, reads_indices);
     return recording;
+  }
+
+  /// Runs the plan without a graph, in the arena that `record` has made ready.
+  void launch_singly(const CudaProgram& program, const Bindings& bindings,
+                     const std::vector<void*>& ports) {
+    Frame frame = make_frame(program, place_buffers(program.resources().plan(), bindings), arena_,
+                             bindings, ports, stream_.value());
+    has_launched_ = true;
+    may_fault_ |= any_of(frame.plan.steps, reads_indices);
+    program.launch(frame);
+    if (!frame.retained.empty()) drain();  // The library's plans must outlive their kernels.
   }
 
   Resources& resources_;  ///< For the kernel that copies.
@@ -183,15 +259,17 @@ class CudaExecutor final : public Executor {
   Handle<CUstream> capture_stream_;
   Handle<CUevent> finished_;
   LibraryHandles handles_;
-  void* last_stream_ = nullptr;
+  std::optional<CUstream> stream_;  ///< During a call.
+  std::optional<unsigned long long> last_stream_id_;
   bool caller_captures_ = false;
   bool has_launched_ = false;  ///< In this call.
   bool results_are_on_host_ = false;
+  bool may_fault_ = false;  ///< A run that reads indices may not have finished.
   std::shared_ptr<IndexFault> index_fault_;
   Memory arena_;
   std::int64_t capacity_ = -1;
   std::map<const Program*, Recent<Bindings, Recording>> recordings_;
-  std::vector<std::weak_ptr<void>> staging_;       ///< What `allocate` has given out.
+  std::vector<Staging> staging_;
   std::vector<std::shared_ptr<const void>> lent_;  ///< To graphs of the caller's.
 };
 

@@ -4,6 +4,7 @@
 
 #include "support/parallel.h"
 #include "targets/cuda/api/nvrtc.h"
+#include "targets/cuda/api/versions.h"
 #include "targets/cuda/backend.h"
 
 namespace tensorkiln::cuda {
@@ -45,8 +46,7 @@ bool CudaProgram::has_work(std::size_t step, const Bindings& bindings) const {
 
 std::string find_obstacle(int device) {
   try {
-    Gpu::require(device);
-    toolchain_fingerprint();  // Opens NVRTC, which nothing runs without.
+    require_compiler(Gpu::require(device).capability);
     return "";
   } catch (const DeviceError& error) {
     return error.what();
@@ -75,8 +75,10 @@ int compile_kernels(const BuildRequest& request, int capability) {
   distinct.erase("");
   const std::vector sources(distinct.begin(), distinct.end());
   const DiskCache cache(request.options.cache_dir, "kernels");
-  run_in_parallel(std::ssize(sources),
-                  [&](std::int64_t index) { compile_source(sources[index], capability, cache); });
+  run_in_parallel(
+      std::ssize(sources),
+      [&](std::int64_t index) { compile_source(sources[index], capability, cache); },
+      "compiling kernels");
   return static_cast<int>(sources.size());
 }
 

@@ -2,6 +2,7 @@
 
 #include "support/hash.h"
 #include "support/parallel.h"
+#include "support/progress.h"
 #include "targets/cuda/api/nvrtc.h"
 #include "targets/cuda/run/stopwatch.h"
 
@@ -56,16 +57,20 @@ class Tuner {
     constexpr std::ptrdiff_t kRound = 16;
     for (auto first = to_time.begin(); first != to_time.end();) {
       const auto last = first + std::min(kRound, to_time.end() - first);
+      report_progress("timing kernels", first - to_time.begin(), std::ssize(to_time));
       time_steps({first, last}, selection.choices);
       first = last;
     }
 
     std::vector<std::optional<StepKernels>> made(count);
-    in_parallel(count, [&](std::int64_t step, LibraryHandles& handles) {
-      const auto choice = selection.choices.find(keys_[step]);
-      made[step] =
-          make_chosen(step, choice != selection.choices.end() ? choice->second : "", handles);
-    });
+    in_parallel(
+        count,
+        [&](std::int64_t step, LibraryHandles& handles) {
+          const auto choice = selection.choices.find(keys_[step]);
+          made[step] =
+              make_chosen(step, choice != selection.choices.end() ? choice->second : "", handles);
+        },
+        "compiling kernels");
     std::erase(obstacles_, "");
     if (!obstacles_.empty()) {
       request_.log(LogLevel::warning, "{} layers will run on a slow kernel: {}", obstacles_.size(),
@@ -99,19 +104,23 @@ class Tuner {
 
   /// Each task gets library handles that no other thread is using.
   void in_parallel(std::int64_t count,
-                   const std::function<void(std::int64_t, LibraryHandles&)>& task) {
+                   const std::function<void(std::int64_t, LibraryHandles&)>& task,
+                   std::string_view stage = {}) {
     std::mutex mutex;
-    run_in_parallel(count, [&](std::int64_t index) {
-      const Gpu::Scope scope(gpu_);
-      std::unique_lock lock(mutex);
-      if (idle_handles_.empty()) idle_handles_.emplace_back();
-      LibraryHandles handles = std::move(idle_handles_.back());
-      idle_handles_.pop_back();
-      lock.unlock();
-      task(index, handles);
-      lock.lock();
-      idle_handles_.push_back(std::move(handles));
-    });
+    run_in_parallel(
+        count,
+        [&](std::int64_t index) {
+          const Gpu::Scope scope(gpu_);
+          std::unique_lock lock(mutex);
+          if (idle_handles_.empty()) idle_handles_.emplace_back();
+          LibraryHandles handles = std::move(idle_handles_.back());
+          idle_handles_.pop_back();
+          lock.unlock();
+          task(index, handles);
+          lock.lock();
+          idle_handles_.push_back(std::move(handles));
+        },
+        stage);
   }
 
   struct Trial {
@@ -141,6 +150,7 @@ class Tuner {
     Stopwatch stopwatch(gpu_, request_.plan, idle_handles_.front());
     std::map<std::int64_t, double> best;
     for (Trial& trial : trials) {
+      poll_interrupt();
       const std::optional<double> time = measure(stopwatch, trial);
       request_.log(LogLevel::debug, "Kernel {} as {}: {}", trial.step, trial.candidate->name,
                    time ? fmt::format("{:.2f} us", *time) : trial.failure);
@@ -156,10 +166,16 @@ class Tuner {
   }
 
   std::optional<double> measure(Stopwatch& stopwatch, Trial& trial) const {
-    try {
-      if (trial.kernels) return stopwatch.time(request_.plan.steps[trial.step], *trial.kernels);
-    } catch (const DeviceError& error) {
-      trial.failure = error.what();
+    constexpr int kAttempts = 4;
+    for (int attempt = 0; trial.kernels && attempt < kAttempts; ++attempt) {
+      try {
+        return stopwatch.time(request_.plan.steps[trial.step], *trial.kernels);
+      } catch (const CaptureSpoiled& error) {
+        trial.failure = error.what();
+      } catch (const DeviceError& error) {
+        trial.failure = error.what();
+        break;
+      }
     }
     return std::nullopt;
   }
