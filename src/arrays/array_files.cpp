@@ -37,10 +37,17 @@ auto reading(const std::string& what, Read read) {
   }
 }
 
-NamedArray parse_member(const ZipMember& member) {
+NamedArray unpack_array(const PackedMember& member) {
   const std::string name = array_name(member.name);
   try {
-    return {name, parse_npy(member.bytes)};
+    std::uint64_t left = member.size;
+    const NpyHeader header = read_npy_header([&](std::size_t count) {
+      std::string bytes = member.take(count);
+      left -= bytes.size();
+      return bytes;
+    });
+    expect_npy_bytes(header, left);
+    return {name, parse_npy_elements(header, member.take(left))};
   } catch (const Error& error) {
     fail<FormatError>("array '{}': {}", name, error.what());
   }
@@ -51,14 +58,20 @@ NamedArray parse_member(const ZipMember& member) {
 NamedArrays read_arrays(const std::filesystem::path& path) {
   const MappedFile file(path);
   return reading(path, [&]() -> NamedArrays {
-    if (file.bytes().starts_with("PK")) return map(read_zip(path), parse_member);
-    return {{"", parse_npy(file.bytes())}};
+    if (!file.bytes().starts_with("PK")) return {{"", parse_npy(file.bytes())}};
+    NamedArrays arrays;
+    visit_zip(path, [&](const PackedMember& member) { arrays.push_back(unpack_array(member)); });
+    return arrays;
   });
 }
 
 std::vector<std::string> ArrayStream::names_in(const std::filesystem::path& path) {
   if (!is_archive(path)) return {""};
-  return reading(path, [&] { return map(list_zip(path), array_name); });
+  std::vector<std::string> names;
+  reading(path, [&] {
+    visit_zip(path, [&](const PackedMember& member) { names.push_back(array_name(member.name)); });
+  });
+  return names;
 }
 
 ArrayStream::ArrayStream(const std::filesystem::path& path, const std::string& name)
@@ -69,7 +82,9 @@ ArrayStream::ArrayStream(const std::filesystem::path& path, const std::string& n
     bytes_ = is_archive(path) ? open_zip_member(path, index) : open_file(path);
     header_ = read_npy_header(bytes_);
     TK_REQUIRE(FormatError, !header_.sizes.empty(), "it has no axis of samples");
-    if (header_.fortran_order) whole_ = parse_npy_elements(header_, bytes_(std::string::npos));
+    if (!header_.fortran_order) return;
+    const std::size_t bytes = product(header_.sizes) * bytes_of(header_.dtype);
+    whole_ = parse_npy_elements(header_, bytes_(bytes + 1));  // One more, to see if any follow.
   });
 }
 

@@ -27,6 +27,17 @@ Tensor decode([[maybe_unused]] std::string_view bytes, [[maybe_unused]] int chan
   int width = 0;
   int height = 0;
   int stored_channels = 0;
+  // A header of a few bytes can state any size, and the decoder would fill it.
+  constexpr std::int64_t kMostPixels = std::int64_t{1} << 28;
+  constexpr std::int64_t kMostPixelsPerByte = 1 << 14;
+  stbi_info_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
+                        static_cast<int>(bytes.size()), &width, &height, &stored_channels);
+  TK_REQUIRE(
+      FormatError,
+      std::abs(std::int64_t{width} * height) <=
+          std::min(kMostPixels, kMostPixelsPerByte * std::ssize(bytes)),
+      "it claims {} by {} pixels, which is over the limit or more than its {} bytes can hold",
+      width, height, bytes.size());
   const std::shared_ptr<void> pixels(
       stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
                             static_cast<int>(bytes.size()), &width, &height, &stored_channels,

@@ -3,11 +3,14 @@
 #include <charconv>
 #include <cstring>
 
+#include "support/limits.h"
+
 namespace tensorkiln {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::int64_t kHeaderAlignment = 64;
+constexpr std::uint32_t kLongestHeader = 1 << 20;
 
 /// Such as "f4".
 std::string type_code(DType dtype) {
@@ -89,6 +92,8 @@ class Header : public NpyHeader {
       std::int64_t size = -1;
       const char* end = std::from_chars(rest_.data(), rest_.data() + rest_.size(), size).ptr;
       require(size >= 0);
+      TK_REQUIRE(FormatError, std::ssize(sizes) < limits::kAxes,
+                 "it has more than {} axes, which is the limit", limits::kAxes);
       sizes.push_back(size);
       rest_.remove_prefix(end - rest_.data());
       accept("L");  // Python 2's long integers.
@@ -116,8 +121,15 @@ NpyHeader read_npy_header(const std::function<std::string(std::size_t)>& take) {
   std::uint32_t header_bytes = 0;
   const std::string length = take_all(version == 1 ? 2 : 4);
   std::memcpy(&header_bytes, length.data(), length.size());
+  TK_REQUIRE(FormatError, header_bytes <= kLongestHeader, "its header claims {} bytes",
+             header_bytes);
   const std::string text = take_all(header_bytes);
   const Header header(text);
+  std::int64_t bytes = bytes_of(header.dtype);
+  for (const std::int64_t size : header.sizes) {
+    TK_REQUIRE(FormatError, !__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes),
+               "it has the impossible shape {}", header.sizes);
+  }
   return {header.dtype, header.big_endian, header.fortran_order, header.sizes};
 }
 
@@ -130,22 +142,30 @@ Tensor parse_npy(std::string_view bytes) {
   return parse_npy_elements(header, bytes);
 }
 
-Tensor parse_npy_elements(const NpyHeader& header, std::string_view bytes) {
+void expect_npy_bytes(const NpyHeader& header, std::uint64_t count) {
   const Type type{header.dtype, to_shape(header.sizes)};
-  const std::int64_t width = bytes_of(header.dtype);
-  const std::int64_t needed = (type.elements() * width).value();
-  TK_REQUIRE(FormatError, std::ssize(bytes) >= needed,
-             "it is truncated: {} takes {} bytes, and {} are there", type.text(), needed,
-             bytes.size());
-  TK_REQUIRE(FormatError, std::ssize(bytes) == needed, "{} bytes follow its array of {}",
-             std::ssize(bytes) - needed, type.text());
+  const std::uint64_t needed = (type.elements() * bytes_of(header.dtype)).value();
+  TK_REQUIRE(FormatError, count >= needed, "it is truncated: {} takes {} bytes, and {} are there",
+             type.text(), needed, count);
+  TK_REQUIRE(FormatError, count == needed, "{} bytes follow its array of {}", count - needed,
+             type.text());
+}
 
-  AxisOrder order = row_major(type.rank());
+Tensor parse_npy_elements(const NpyHeader& header, std::string_view bytes) {
+  expect_npy_bytes(header, bytes.size());
+  const std::int64_t width = bytes_of(header.dtype);
+  const std::int64_t needed = std::ssize(bytes);
+
+  AxisOrder order = iota(0, std::ssize(header.sizes));
   if (header.fortran_order) std::reverse(order.begin(), order.end());
   Tensor tensor = Tensor::empty(header.dtype, header.sizes, order);
   std::memcpy(tensor.data, bytes.data(), needed);
   for (std::int64_t at = 0; header.big_endian && at < needed; at += width) {
     std::reverse(tensor.data + at, tensor.data + at + width);
+  }
+  // Any byte but 0 is true, and kernels expect 1.
+  for (std::int64_t at = 0; header.dtype == DType::boolean && at < needed; ++at) {
+    tensor.data[at] = std::min(tensor.data[at], std::byte{1});
   }
   return tensor;
 }

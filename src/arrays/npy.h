@@ -19,6 +19,9 @@ struct NpyHeader {
 /// `take(count)` gives the file's next bytes, and fewer only at its end. Throws FormatError.
 NpyHeader read_npy_header(const std::function<std::string(std::size_t)>& take);
 
+/// Throws FormatError unless the array's elements take `count` bytes.
+void expect_npy_bytes(const NpyHeader& header, std::uint64_t count);
+
 /// The array whose elements are in `bytes`, in memory of its own. Throws FormatError.
 Tensor parse_npy_elements(const NpyHeader& header, std::string_view bytes);
 

@@ -5,17 +5,13 @@
 
 namespace tensorkiln {
 
-std::vector<ZipMember> read_zip(const std::filesystem::path& /*path*/) {
+void visit_zip(const std::filesystem::path& /*path*/,
+               const std::function<void(const PackedMember&)>& /*visit*/) {
   fail<UnsupportedError>("it is a zip archive, and TensorKiln was built without minizip");
 }
 
-std::vector<std::string> list_zip(const std::filesystem::path& path) {
-  read_zip(path);
-  return {};
-}
-
 ByteStream open_zip_member(const std::filesystem::path& path, std::size_t /*index*/) {
-  read_zip(path);
+  visit_zip(path, {});
   return {};
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "support/check.h"
+#include "support/file.h"
 
 namespace tensorkiln {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::size_t kChunkBytes = 1 << 16;
 class ZipReader {
  public:
   explicit ZipReader(const std::filesystem::path& path)
-      : archive_(unzOpen64(path.c_str()), unzClose) {
+      : archive_(unzOpen64(path.c_str()), unzClose), unclaimed_(MappedFile(path).bytes().size()) {
     TK_REQUIRE(FormatError, archive_ && unzGetGlobalInfo64(archive_.get(), &whole_) == UNZ_OK,
                "it is a truncated, damaged or empty archive");
   }
@@ -33,12 +34,18 @@ class ZipReader {
                                            nullptr, 0, nullptr, 0) == UNZ_OK,
                "its list of members is damaged");
     name_.resize(info.size_filename);
+    // Members that share their bytes would let a small archive unpack to any size.
+    constexpr ZPOS64_T kBestDeflation = 1032;
+    require(info.compressed_size <= unclaimed_ &&
+            info.uncompressed_size / kBestDeflation <= info.compressed_size);
+    unclaimed_ -= info.compressed_size;
     bytes_left_ = info.uncompressed_size;
     is_open_ = false;
     return true;
   }
 
   const std::string& name() const { return name_; }
+  ZPOS64_T bytes_left() const { return bytes_left_; }
 
   /// The member's next bytes.
   std::string take(std::size_t count) {
@@ -65,6 +72,7 @@ class ZipReader {
   }
 
   std::unique_ptr<void, int (*)(void*)> archive_;
+  ZPOS64_T unclaimed_;
   unz_global_info64 whole_{};
   ZPOS64_T visited_ = 0;
   std::string name_;
@@ -122,18 +130,12 @@ void write_member(zipFile archive, const ZipMember& member) {
 
 }  // namespace
 
-std::vector<ZipMember> read_zip(const std::filesystem::path& path) {
-  std::vector<ZipMember> members;
+void visit_zip(const std::filesystem::path& path,
+               const std::function<void(const PackedMember&)>& visit) {
   for (ZipReader reader(path); reader.next();) {
-    members.push_back({reader.name(), reader.take(std::string::npos)});
+    visit({reader.name(), reader.bytes_left(),
+           [&](std::size_t count) { return reader.take(count); }});
   }
-  return members;
-}
-
-std::vector<std::string> list_zip(const std::filesystem::path& path) {
-  std::vector<std::string> names;
-  for (ZipReader reader(path); reader.next();) names.push_back(reader.name());
-  return names;
 }
 
 ByteStream open_zip_member(const std::filesystem::path& path, std::size_t index) {

@@ -78,6 +78,10 @@ void assume_bounds(const Graph& graph, std::vector<Assumption>& assumptions) {
     } else if (node.op.is<ops::Reshape>()) {
       const Dim excess = result.elements() - graph.type(node.inputs[0]).elements();
       assume(min(excess, 0 - excess), "a new shape with the same number of elements");
+    } else if (const auto* pad = node.op.as<ops::Pad>()) {
+      for (const Shape* amounts : {&pad->before, &pad->after}) {
+        for (const Dim& amount : *amounts) assume(amount, "padding that is not negative");
+      }
     }
   }
 }
@@ -141,6 +145,7 @@ class Stager {
     if (routines_.is_one_stretch) {
       const Levels checked(whole_, with_inputs(whole_, {}));
       routines_.main = outline_of(whole_);
+      assume_bounds(whole_, routines_.main.assumptions);
       const Routine& main = routines_.main;
       routines_.main.stages.push_back(
           {.inputs = main.inputs, .outputs = main.outputs, .plan = add_plan(whole_), .bodies = {}});

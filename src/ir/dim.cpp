@@ -1,8 +1,10 @@
 #include "ir/dim.h"
 
 #include <algorithm>
+#include <iomanip>
 #include <limits>
 #include <optional>
+#include <sstream>
 
 #include "support/check.h"
 
@@ -18,6 +20,29 @@ enum Operation : std::int64_t {
   kQuotient = 4,
   kMinimum = 5,
 };
+
+/// A formula can double with each operator, and is evaluated by recursion.
+constexpr std::size_t kMostTerms = 4096;
+constexpr std::size_t kMostFactors = 256;
+constexpr std::size_t kLongestAtom = 1 << 20;
+constexpr int kDeepestAtom = 256;
+
+void expect_simple(bool condition) {
+  TK_REQUIRE(UnsupportedError, condition,
+             "the formula of a size grows beyond the limit; give the inputs fixed sizes");
+}
+
+/// Text identifies an atom, so a name must not read as a formula.
+std::string symbol_text(const std::string& name) {
+  const bool is_plain = name.find_first_of("()*,\"") == std::string::npos &&
+                        name.find_first_not_of("-0123456789") == 0 &&
+                        name.find(" + ") == std::string::npos &&
+                        name.find(" - ") == std::string::npos;
+  if (is_plain) return name;
+  std::ostringstream text;
+  text << std::quoted(name);
+  return text.str();
+}
 
 std::int64_t add(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
@@ -47,6 +72,9 @@ struct Dim::Atom {
   Dim a, b;
   Bounds bounds;
   std::string text;  ///< Identifies the atom, and orders it among others.
+  int depth = 0;
+
+  static std::shared_ptr<const Atom> share(Atom atom);
 };
 
 struct Dim::Term {
@@ -66,6 +94,7 @@ struct Dim::Term {
 
   /// This term over `divisor`, if that leaves no remainder.
   std::optional<Term> over(const Term& divisor) const {
+    if (coefficient == std::numeric_limits<std::int64_t>::min()) return std::nullopt;
     Term quotient{coefficient / divisor.coefficient, {}};
     std::set_difference(factors.begin(), factors.end(), divisor.factors.begin(),
                         divisor.factors.end(), std::back_inserter(quotient.factors), before);
@@ -75,7 +104,18 @@ struct Dim::Term {
   }
 };
 
+std::shared_ptr<const Dim::Atom> Dim::Atom::share(Atom atom) {
+  for (const Dim* operand : {&atom.a, &atom.b}) {
+    for (const Term& term : operand->terms()) {
+      for (const auto& inner : term.factors) atom.depth = std::max(atom.depth, inner->depth + 1);
+    }
+  }
+  expect_simple(atom.depth <= kDeepestAtom && atom.text.size() <= kLongestAtom);
+  return std::make_shared<const Atom>(std::move(atom));
+}
+
 Dim::Dim(std::int64_t constant, std::vector<Term> terms) : constant_(constant) {
+  expect_simple(terms.size() <= kMostTerms);
   std::sort(terms.begin(), terms.end(), [](const Term& a, const Term& b) { return a.precedes(b); });
   std::vector<Term> merged;
   for (Term& term : terms) {
@@ -92,12 +132,11 @@ Dim::Dim(std::int64_t constant, std::vector<Term> terms) : constant_(constant) {
 }
 
 Dim::Dim(Atom atom)
-    : Dim(atom.bounds.min == atom.bounds.max
-              ? Dim(atom.bounds.min)
-              : Dim(0, {Term{1, {std::make_shared<const Atom>(std::move(atom))}}})) {}
+    : Dim(atom.bounds.min == atom.bounds.max ? Dim(atom.bounds.min)
+                                             : Dim(0, {Term{1, {Atom::share(std::move(atom))}}})) {}
 
 Dim::Dim(const Symbol& symbol)
-    : Dim(Atom{kSymbol, symbol, 0, 0, {symbol.min, symbol.max}, symbol.name}) {}
+    : Dim(Atom{kSymbol, symbol, 0, 0, {symbol.min, symbol.max}, symbol_text(symbol.name)}) {}
 
 const std::vector<Dim::Term>& Dim::terms() const {
   static const std::vector<Term> kNone;
@@ -201,6 +240,8 @@ Dim operator*(const Dim& a, const Dim& b) {
   std::vector<Dim::Term> terms;
   for (const Dim::Term& x : all_terms(a)) {
     for (const Dim::Term& y : all_terms(b)) {
+      expect_simple(terms.size() < kMostTerms &&
+                    x.factors.size() + y.factors.size() <= kMostFactors);
       terms.push_back({multiply(x.coefficient, y.coefficient), {}});
       std::merge(x.factors.begin(), x.factors.end(), y.factors.begin(), y.factors.end(),
                  std::back_inserter(terms.back().factors), Dim::Term::before);

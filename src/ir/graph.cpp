@@ -2,15 +2,22 @@
 
 #include <cmath>
 
+#include "support/limits.h"
+
 namespace tensorkiln {
 namespace {
 
 const AtLoad kDefinitions(define_ops<Constant, Placeholder>);
 
 void check_sizes(const Type& type) {
+  TK_REQUIRE(UnsupportedError, type.rank() <= limits::kAxes,
+             "a tensor has {} axes, and the limit is {}", type.rank(), limits::kAxes);
   TK_RULE(all_of(type.shape, [](const Dim& dim) { return dim.opt() >= 0; }),
           "{} has a negative size", type.text());
-  (type.elements() * bytes_of(type.dtype)).bounds();  // Throws if it can overflow.
+  // Throws if it can overflow. The strides of an empty tensor are products of its other sizes.
+  Dim bytes = bytes_of(type.dtype);
+  for (const Dim& size : type.shape) bytes = size == 0 ? bytes : bytes * size;
+  bytes.bounds();
 }
 
 /// A few numbers can describe a huge range or table. Each run computes such a result, mostly fused
@@ -60,6 +67,8 @@ Value Graph::add_input(std::string name, Type type) {
 }
 
 const Node& Graph::add(Op op, Values inputs, Provenance provenance) {
+  TK_REQUIRE(UnsupportedError, std::ssize(nodes_) < limits::kNodes,
+             "the graph comes to more than {} nodes, which is the limit", limits::kNodes);
   const Types input_types = map(inputs, [&](Value input) { return type(input); });
   Types types;
   try {

@@ -1,3 +1,4 @@
+#include "passes/folding_cost.h"
 #include "passes/passes.h"
 
 namespace tensorkiln {
@@ -31,6 +32,8 @@ Graph fold_constants(const Graph& graph) {
     if (graph.is_constant(*node)) to_fold.push_back(&*node);
     for (const Value input : node->inputs) ++readers[input.id];
   }
+
+  check_folding_cost(graph, {to_fold.rbegin(), to_fold.rend()}, readers);
 
   const auto drop_if_unread = [&](Value value) {
     const Node* producer = graph.producer(value);

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "support/limits.h"
+
 namespace tensorkiln {
 namespace {
 
@@ -63,7 +65,6 @@ struct AttributeEncoder {
 };
 
 Attribute Decoder::attribute(const std::string& kind, const Json& value, const Graph& graph) const {
-  constexpr int kDeepestBody = 64;
   if (kind == "bool") return value.get<bool>();
   if (kind == "int") return value.get<std::int64_t>();
   if (kind == "double") return std::bit_cast<double>(value.get<std::uint64_t>());
@@ -74,7 +75,8 @@ Attribute Decoder::attribute(const std::string& kind, const Json& value, const G
   if (kind == "types")
     return map(value, [&](const Json& type) { return decode_type(type, graph); });
   TK_REQUIRE(FormatError, kind == "body", "unknown kind of attribute '{}'", kind);
-  TK_REQUIRE(FormatError, depth < kDeepestBody, "bodies nest more than {} deep", kDeepestBody);
+  TK_REQUIRE(FormatError, depth < limits::kNesting, "bodies nest more than {} deep",
+             limits::kNesting);
   auto body = std::make_shared<Graph>();
   body->symbols = graph.symbols;
   body->origins = graph.origins;
@@ -253,6 +255,7 @@ Graph graph_from_json(const Json& json, const WeightReader& weights) {
     graph.origins.push_back({text("call"), text("module"), text("file"),
                              origin.at("line").get<int>(), text("function"), text("source")});
   }
+  verify(graph);  // Sizes rely on their symbols' ranges.
   Decoder{weights}.read_contents(json, graph);
   for (const Json& label : json.value("labels", Json::array())) {
     graph.labels.push_back({unescape_bytes(label.at("name")), Value{label.at("value").get<int>()},

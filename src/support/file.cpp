@@ -39,6 +39,46 @@ bool write_all(int file, std::string_view bytes) {
   return true;
 }
 
+/// A file that gets its name once it is whole, so that a kill leaves nothing behind. Where the
+/// file system has no such files, it has the name from the start.
+class Draft {
+ public:
+  explicit Draft(const std::filesystem::path& folder)
+      : path_(folder / fmt::format(".tensorkiln-{:08x}.part", std::random_device()())),
+        file_(open_in(folder)) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (is_named_) ::unlink(path_.c_str());
+  }
+
+  int get() const { return file_.get(); }
+
+  bool rename_to(const std::filesystem::path& target) {
+    const std::string link = fmt::format("{}/{}", kOpenFiles, get());
+    is_named_ = is_named_ ||
+                ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path_.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    return is_named_ && ::rename(path_.c_str(), target.c_str()) == 0;
+  }
+
+ private:
+  static constexpr const char* kOpenFiles = "/proc/self/fd";
+
+  int open_in(const std::filesystem::path& folder) {
+    int file = -1;
+    if (::access(kOpenFiles, X_OK) == 0)
+      file = ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (file >= 0) return file;
+    file = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    is_named_ = file >= 0;
+    return file;
+  }
+
+  std::filesystem::path path_;
+  bool is_named_ = false;
+  Descriptor file_;
+};
+
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
@@ -74,19 +114,18 @@ void write_atomically(const std::filesystem::path& path, const std::vector<std::
   TK_REQUIRE(Error, !exists || S_ISREG(old.st_mode), "cannot write {}: it is not a regular file",
              path.string());
 
-  const std::filesystem::path draft =
-      target.parent_path() / fmt::format(".tensorkiln-{:08x}.part", std::random_device()());
-  const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  TK_REQUIRE(Error, file.get() >= 0, "cannot write {}: {}", path.string(), last_error());
-  if (exists) ::fchmod(file.get(), old.st_mode & 0777);
-
-  bool ok = true;
-  for (const std::string_view part : parts) ok = ok && write_all(file.get(), part);
-  ok = ok && (durability == Durability::cached || ::fsync(file.get()) == 0);
-  if (ok && ::rename(draft.c_str(), target.c_str()) == 0) return;
-  const std::string cause = last_error();
-  ::unlink(draft.c_str());
-  fail<Error>("cannot write {}: {}", path.string(), cause);
+  const std::filesystem::path folder = target.has_parent_path() ? target.parent_path() : ".";
+  Draft draft(folder);
+  bool ok = draft.get() >= 0;
+  if (ok && exists) ::fchmod(draft.get(), old.st_mode & 0777);
+  for (const std::string_view part : parts) ok = ok && write_all(draft.get(), part);
+  ok = ok && (durability == Durability::cached || ::fsync(draft.get()) == 0);
+  TK_REQUIRE(Error, ok && draft.rename_to(target), "cannot write {}: {}", path.string(),
+             last_error());
+  // The new name must outlast a loss of power too.
+  if (durability == Durability::on_disk) {
+    ::fsync(Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
+  }
 }
 
 }  // namespace tensorkiln

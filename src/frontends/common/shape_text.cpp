@@ -4,6 +4,7 @@
 
 #include "frontends/common/text.h"
 #include "support/check.h"
+#include "support/limits.h"
 
 namespace tensorkiln::frontends {
 namespace {
@@ -73,7 +74,10 @@ std::string StatedAxis::text() const {
 
 StatedShape parse_shape(std::string_view text) {
   if (trim(text).empty()) return {};
-  return map(split(text, ','), [](std::string_view axis) { return AxisReader(trim(axis)).read(); });
+  const std::vector<std::string_view> axes = split(text, ',');
+  TK_REQUIRE(InputError, std::ssize(axes) <= limits::kStoredAxes,
+             "a shape has {} axes, and the limit is {}", axes.size(), limits::kStoredAxes);
+  return map(axes, [](std::string_view axis) { return AxisReader(trim(axis)).read(); });
 }
 
 }  // namespace tensorkiln::frontends

@@ -5,6 +5,7 @@
 #include "frontends/common/file_format.h"
 #include "frontends/common/text.h"
 #include "support/file.h"
+#include "support/limits.h"
 
 namespace tensorkiln::frontends::mxnet {
 namespace {
@@ -12,9 +13,6 @@ namespace {
 constexpr std::uint32_t kVersion1 = 0xf993fac8;
 constexpr std::uint32_t kVersion2 = 0xf993fac9;
 constexpr std::uint32_t kVersion3 = 0xf993faca;
-constexpr std::int64_t kMostAxes = 32;
-/// The dense size of a sparse array is the one size that the file's own does not bound.
-constexpr std::int64_t kMostDensifiedBytes = std::int64_t{1} << 32;
 constexpr std::size_t kBytesBetweenReleases = 16 << 20;
 
 enum Storage : std::uint8_t { kDense = 0, kSparseRows = 1, kCompressedRows = 2 };
@@ -39,6 +37,8 @@ class ParamsReader {
     std::vector<std::optional<Tensor>> tensors;
     for (auto count = number<std::uint64_t>(); tensors.size() < count;) {
       place_ = fmt::format("array {} of {}", tensors.size() + 1, count);
+      TK_REQUIRE(FormatError, std::ssize(tensors) < limits::kNodes,
+                 "it has more than {} arrays, which is the limit", limits::kNodes);
       tensors.push_back(array());
     }
     place_ = "the arrays' names";
@@ -75,7 +75,7 @@ class ParamsReader {
 
   template <class Size>
   Ints sizes(std::int64_t rank) {
-    expect(rank >= 0 && rank <= kMostAxes, "an impossible number of axes");
+    expect(rank >= 0 && rank <= limits::kStoredAxes, "an impossible number of axes");
     return map(iota(0, rank), [&](std::int64_t) -> std::int64_t { return number<Size>(); });
   }
 
@@ -91,7 +91,7 @@ class ParamsReader {
     const auto is_size = [](std::int64_t size) { return size >= 0; };
     const Ints occupied =
         map(sizes, [](std::int64_t size) { return std::max<std::int64_t>(size, 1); });
-    constexpr std::int64_t kLimit = std::int64_t{1} << 60;
+    constexpr std::int64_t kLimit = std::int64_t{1} << 59;
     expect(all_of(sizes, is_size) && bytes_within(DType::uint8, occupied, kLimit) <= kLimit,
            "an impossible shape");
   }
@@ -144,9 +144,9 @@ class ParamsReader {
     });
 
     expect_sizes(whole);
-    const std::int64_t bytes = bytes_within(type, whole, kMostDensifiedBytes);
-    expect(!whole.empty() && bytes <= kMostDensifiedBytes,
-           "a sparse shape too large to make dense");
+    const std::int64_t bytes = bytes_within(type, whole, dense_bytes_left_);
+    expect(!whole.empty() && bytes <= dense_bytes_left_, "a sparse shape too large to make dense");
+    dense_bytes_left_ -= bytes;
     const Tensor dense = Tensor::empty(type, whole);
     std::fill_n(dense.data, bytes, std::byte{0});
     if (data.elements() == 0 || bytes == 0) return dense;
@@ -179,6 +179,8 @@ class ParamsReader {
   std::string_view rest_;
   std::string place_ = "its header";
   std::size_t unreleased_ = 0;
+  /// A sparse array's dense size is the one size that the file does not state by holding it.
+  std::int64_t dense_bytes_left_ = limits::kDensifiedBytes + 64 * std::ssize(rest_);
 };
 
 /// Takes an ending off, in any letter case.

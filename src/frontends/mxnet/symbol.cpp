@@ -4,13 +4,12 @@
 
 #include "support/algorithms.h"
 #include "support/check.h"
+#include "support/limits.h"
 
 namespace tensorkiln::frontends::mxnet {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr int kDeepestNesting = 64;
 
 /// Windows PowerShell writes redirected text as UTF-16.
 Json parse_json(std::string_view bytes, const Json::parser_callback_t& callback) {
@@ -114,11 +113,13 @@ SymbolFile parse_symbol(std::string_view bytes) {
   bool in_nodes = false;
   // Each node is taken as soon as it is read, since JSON in memory is many times its text.
   const auto take_nodes = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    TK_REQUIRE(FormatError, depth < kDeepestNesting, "it is nested too deeply to be a symbol");
+    TK_REQUIRE(FormatError, depth < limits::kNesting, "it is nested too deeply to be a symbol");
     if (depth == 1 && event == Json::parse_event_t::key) in_nodes = parsed == "nodes";
     if (!in_nodes || depth != 2 || event == Json::parse_event_t::object_start) return true;
     TK_REQUIRE(FormatError, event == Json::parse_event_t::object_end,
                "'nodes' must be a list of objects");
+    TK_REQUIRE(FormatError, std::ssize(symbol.nodes) < limits::kNodes,
+               "it has more than {} nodes, which is the limit", limits::kNodes);
     symbol.nodes.push_back(read_node(parsed, symbol.nodes.size()));
     return false;
   };

@@ -1,6 +1,19 @@
 #include "frontends/onnx/call.h"
 
 namespace tensorkiln::frontends::onnx {
+namespace {
+
+/// Counts and axes must fit 32 bits, so that a converter's sums and products of them cannot
+/// overflow. The attributes named here are elements of tensors, or places that are clamped.
+void expect_small(std::string_view name, std::int64_t value) {
+  constexpr std::array<std::string_view, 9> kUnbounded{"value_int",    "value_ints", "pool_int64s",
+                                                       "ignore_index", "starts",     "ends",
+                                                       "start",        "end",        "shape"};
+  TK_RULE(value == static_cast<std::int32_t>(value) || contains(kUnbounded, name),
+          "its attribute '{}' must fit 32 bits; got {}", name, value);
+}
+
+}  // namespace
 
 Registry<Converter>& converters() {
   static Registry<Converter> registry;
@@ -111,6 +124,7 @@ const T* Call::find(std::string_view name, std::string_view kind, bool is_requir
 
 std::int64_t Call::integer(std::string_view name, std::optional<std::int64_t> otherwise) {
   const auto* value = find<std::int64_t>(name, "an integer", !otherwise);
+  if (value != nullptr) expect_small(name, *value);
   return value != nullptr ? *value : otherwise.value();
 }
 
@@ -134,7 +148,9 @@ std::string Call::choice(std::string_view name, const Names& choices) {
 
 Ints Call::integers(std::string_view name, std::optional<Ints> otherwise) {
   const auto* value = find<Ints>(name, "a list of integers", !otherwise);
-  return value != nullptr ? *value : otherwise.value();
+  if (value == nullptr) return otherwise.value();
+  for (const std::int64_t each : *value) expect_small(name, each);
+  return *value;
 }
 
 std::vector<double> Call::numbers(std::string_view name) {

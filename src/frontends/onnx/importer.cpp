@@ -2,12 +2,11 @@
 
 #include "frontends/common/user_converters.h"
 #include "ops/scatter.h"
+#include "support/limits.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
 
-/// Of functions and graphs within each other.
-constexpr int kDeepestNesting = 64;
 /// What functions and short loops may add as they are written out.
 constexpr std::int64_t kMostNodesWrittenOut = 300'000;
 
@@ -209,8 +208,8 @@ Names Importer::deciding_inputs() const {
 }
 
 Operands Importer::run(Scope& scope, const Names& outputs) {
-  TK_REQUIRE(FormatError, scope.depth <= kDeepestNesting,
-             "its functions call themselves, or are nested more than {} deep", kDeepestNesting);
+  TK_REQUIRE(FormatError, scope.depth <= limits::kNesting,
+             "its functions call themselves, or are nested more than {} deep", limits::kNesting);
   if (!orders_.contains(&scope.graph)) orders_[&scope.graph] = order_nodes(scope.graph, outputs);
   for (const StoredNode* node : orders_[&scope.graph].nodes) run(scope, *node);
   if (scope.is_checked_only) throw Failed();

@@ -7,18 +7,16 @@
 #include <climits>
 #include <cstring>
 
+#include "frontends/onnx/census.h"
 #include "frontends/onnx/external_data.h"
 #include "support/file.h"
+#include "support/limits.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
 
 namespace io = google::protobuf::io;
 namespace schema = onnx_schema;
-
-constexpr int kMostAxes = 32;
-/// What sparse tensors may grow to, in all.
-constexpr std::int64_t kMostDenseBytes = std::int64_t{1} << 30;
 
 /// Parses a model with no more than one copy of its weights in memory. Protocol Buffers would keep
 /// all of the file's pages, or else grow each tensor's string by doubling. So this steps into the
@@ -144,7 +142,8 @@ Tensor inline_bytes(schema::TensorProto& proto, Element element) {
 }
 
 std::int64_t count_elements(const Ints& sizes) {
-  TK_REQUIRE(FormatError, sizes.size() <= kMostAxes, "it has {} axes", sizes.size());
+  TK_REQUIRE(FormatError, std::ssize(sizes) <= limits::kStoredAxes,
+             "it has {} axes, and the limit is {}", sizes.size(), limits::kStoredAxes);
   std::int64_t bits = 64;
   for (const std::int64_t size : sizes) {
     TK_REQUIRE(FormatError,
@@ -185,8 +184,8 @@ Declaration read_declaration(const schema::ValueInfoProto& proto) {
   if (is_optional && !inner.has_tensor_type()) result.kind = "sequence";
   result.element = element_numbered(inner.tensor_type().elem_type());
   if (!inner.tensor_type().has_shape()) return result;
-  TK_REQUIRE(FormatError, inner.tensor_type().shape().dim_size() <= kMostAxes,
-             "'{}' has more than {} axes", proto.name(), kMostAxes);
+  TK_REQUIRE(FormatError, inner.tensor_type().shape().dim_size() <= limits::kStoredAxes,
+             "'{}' has more than {} axes", proto.name(), limits::kStoredAxes);
   result.shape = map(inner.tensor_type().shape().dim(), [](const auto& dim) {
     // Some exporters write -1 or "?" for a size that they do not know.
     const bool is_fixed = dim.has_dim_value() && dim.dim_value() >= 0;
@@ -316,22 +315,22 @@ class Reader {
     const Ints sizes(proto.dims().begin(), proto.dims().end());
     const std::int64_t width = bytes_of(values.dtype);
     const std::int64_t count = count_elements(sizes);
-    dense_bytes_ += count * width;
-    TK_REQUIRE(FormatError, dense_bytes_ <= kMostDenseBytes,
+    dense_bytes_ += std::min(count * width, limits::kDensifiedBytes + 1);
+    TK_REQUIRE(FormatError, dense_bytes_ <= limits::kDensifiedBytes,
                "the sparse tensor '{}' of shape {} is too large to be made dense", name, sizes);
 
     // A place is one number, or one for each axis.
-    const Ints limits = places && places->rank() == 2 ? sizes : Ints{count};
+    const Ints ends = places && places->rank() == 2 ? sizes : Ints{count};
     TK_REQUIRE(FormatError,
                places && places->dtype == DType::int64 &&
-                   places->elements() == values.elements() * std::ssize(limits),
+                   places->elements() == values.elements() * std::ssize(ends),
                "the sparse tensor '{}' does not have a place for each value", name);
     const Tensor dense = Tensor::empty(values.dtype, sizes);
     std::memset(dense.data, 0, count * width);
     const auto* coordinate = places->as<std::int64_t>();
     for (std::int64_t i = 0, end = values.elements(); i < end; ++i) {
       std::int64_t place = 0;
-      for (const std::int64_t limit : limits) {
+      for (const std::int64_t limit : ends) {
         TK_REQUIRE(FormatError, *coordinate >= 0 && *coordinate < limit,
                    "the sparse tensor '{}' has a value outside its shape", name);
         place = place * limit + *coordinate++;
@@ -350,6 +349,8 @@ StoredModel read(std::string_view bytes, const MappedFile* file,
   TK_REQUIRE(FormatError, !bytes.empty(), "it is empty");
   TK_REQUIRE(FormatError, bytes.size() < INT_MAX,
              "it is larger than the 2 GB that ONNX allows; save the weights as external data");
+  check_counts(bytes);
+  if (file != nullptr) file->release_pages();
   schema::ModelProto proto;
   Parser parser(file);
   if (!parser.merge(proto, bytes)) {

@@ -1,0 +1,20 @@
+#pragma once
+
+// What a model or a file may hold, far above any real one. docs/safety.md lists these.
+
+#include <cstdint>
+
+namespace tensorkiln::limits {
+
+/// Of a tensor in a file.
+constexpr std::int64_t kStoredAxes = 32;
+/// Of a value in a graph, where a converter may have split each axis in two.
+constexpr std::int64_t kAxes = 2 * kStoredAxes;
+/// In a file, and in the graph that is made of it.
+constexpr std::int64_t kNodes = 1'000'000;
+/// Of branches, loops and functions within each other.
+constexpr int kNesting = 64;
+/// What the sparse tensors of one file may grow to, in all.
+constexpr std::int64_t kDensifiedBytes = std::int64_t{1} << 30;
+
+}  // namespace tensorkiln::limits
