@@ -125,7 +125,8 @@ class Fuser {
     if (!abilities_.conv_prologue || readers.size() != 1 || readers[0] == nullptr) return {};
     const auto* conv = readers[0]->op.as<ops::Conv>();
     const DType precision = readers[0]->provenance.precision;
-    if (conv == nullptr || readers[0]->inputs[0] != result || !is_half(precision) ||
+    const bool suits = abilities_.half_precision ? is_half(precision) : precision != DType::int8;
+    if (conv == nullptr || readers[0]->inputs[0] != result || !suits ||
         graph_.type(result).dtype != DType::float32 || conv->groups != 1 ||
         !conv->window.is_point()) {
       return {};
@@ -134,20 +135,24 @@ class Fuser {
     for (const Node* node : groups_[result.id].epilogue) {
       for (const Value input : node->inputs) {
         const bool known = group_of_[input.id] == result.id || contains(sources, input);
-        if (!known && !is_channel_constant(input, shape(result))) sources.push_back(input);
+        if (!known && !is_per_channel(input, shape(result))) sources.push_back(input);
       }
     }
     if (sources.size() != 1 || graph_.type(sources[0]) != graph_.type(result)) return {};
+    if (graph_.is_constant(sources[0])) return {};
+    if (!abilities_.half_precision) return sources[0];
     const Node* producer = graph_.producer(sources[0]);
-    const bool is_half_already = producer != nullptr && !graph_.is_constant(sources[0]) &&
-                                 producer->provenance.precision == precision;
+    const bool is_half_already = producer != nullptr && producer->provenance.precision == precision;
     return is_half_already ? std::optional(sources[0]) : std::nullopt;
   }
 
-  bool is_channel_constant(Value value, const Shape& image) const {
-    const auto channel = std::ssize(shape(value)) - std::ssize(image) + 1;
-    return graph_.is_constant(value) &&
-           product(shape(value)) == (channel >= 0 ? shape(value)[channel] : 1);
+  bool is_per_channel(Value value, const Shape& image) const {
+    const Shape& own = shape(value);
+    const auto channel = std::ssize(own) - std::ssize(image) + 1;
+    if (graph_.is_constant(value)) return product(own) == (channel >= 0 ? own[channel] : 1);
+    // A value for each image and channel, such as the gate of a squeeze-and-excitation block.
+    return !abilities_.half_precision && channel == 1 && own != image &&
+           all_equal(ops::spatial(own), 1);
   }
 
   const Graph& graph_;

@@ -85,6 +85,8 @@ struct Step {
   /// For a convolution or a matmul, the type that it multiplies in. With int8, the weights are
   /// constant and the subject is the exact sum as float32. A max pool of int8 gives float32 too.
   DType precision = DType::float32;
+  /// The precision that the user asked of it. A target that stores float32 may still multiply so.
+  DType allowed_precision = DType::float32;
   /// The user's calls that it does the work of, as indices of the graph's origins.
   Ints origins = {};
 

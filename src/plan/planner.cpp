@@ -186,6 +186,7 @@ class Planner {
       step.precision = anchor->provenance.precision == DType::int8
                            ? DType::int8
                            : storage_type(graph_, *anchor, abilities_);
+      step.allowed_precision = anchor->provenance.precision;
       step.prologue = make_formula(graph_, group.prologue, group.source, step.precision, read);
       const bool is_conv = anchor->op.is<ops::Conv>();
       for (int i = 0; i < 2 && step.is_product(); ++i) {
