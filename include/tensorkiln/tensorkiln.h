@@ -4,4 +4,5 @@
 #include "tensorkiln/engine.h"
 #include "tensorkiln/error.h"
 #include "tensorkiln/options.h"
+#include "tensorkiln/refit.h"
 #include "tensorkiln/tensor.h"

@@ -32,6 +32,7 @@ void bind_precision(nb::module_& module);
 void bind_compiler(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_model_files(nb::module_& module);
+void bind_refit(nb::module_& module);
 void bind_execution(nb::module_& module);
 void bind_verify(nb::module_& module);
 void bind_evaluate(nb::module_& module);

@@ -44,10 +44,12 @@ Model compile_import(frontends::aten::Importer& importer, const Options& base,
                      const std::optional<std::string>& precision, bool strict_nan,
                      const std::map<std::string, std::string>& metadata,
                      const std::string& call_structure, bool plan_only, bool fallback,
-                     std::int64_t min_partition, const Refinements* refinements) {
+                     std::int64_t min_partition, const Refinements* refinements,
+                     const std::string& architecture) {
   CompileOptions options{base,           std::nullopt, strict_nan, metadata,
                          call_structure, plan_only,    fallback,   min_partition};
   if (precision) options.precision = parse_enum<Precision>(*precision, "precision");
+  options.architecture = architecture;
   return compile_refined(importer.finish(), options, refinements);
 }
 
@@ -64,7 +66,8 @@ void bind_compiler(nb::module_& module) {
   module.def("compile", compile_import, nb::arg("importer"), nb::arg("options"),
              nb::arg("precision").none(), nb::arg("strict_nan"), nb::arg("metadata"),
              nb::arg("call_structure"), nb::arg("plan_only") = false, nb::arg("fallback") = true,
-             nb::arg("min_partition") = 2, nb::arg("refinements").none() = nb::none(), unlocked);
+             nb::arg("min_partition") = 2, nb::arg("refinements").none() = nb::none(),
+             nb::arg("architecture") = "", unlocked);
   module.def(
       "load",
       [](const std::string& path, const Options& options, bool plan_only) {

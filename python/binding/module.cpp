@@ -52,6 +52,7 @@ NB_MODULE(_native, module) {
   bind_precision(module);
   bind_compiler(module);
   bind_model_files(module);
+  bind_refit(module);
   bind_execution(module);
   bind_verify(module);
   bind_evaluate(module);

@@ -136,6 +136,7 @@ def compile(
         strings,
         signature.to_json(),
         refinements=refinements.native(signature, imported.find_calls),
+        architecture=imported.describe(),
         **ladder.for_tensorrt(),
     )
     engine = Engine(compiled, signature)

@@ -2,13 +2,16 @@
 
 import dataclasses
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tensorkiln import _native
+from tensorkiln._contents import contents_of, load_contents
 from tensorkiln._errors import InputError
 from tensorkiln._options import FilePath, path_text
 from tensorkiln._plan import Plan
+from tensorkiln._refit import refitted
 from tensorkiln._runner import Runner
 from tensorkiln._signature import Signature
 
@@ -38,6 +41,8 @@ def _describe(
 class Engine:
     """A compiled model, from `compile` or `load`. It has no state, and is safe from many threads.
 
+    It pickles as the bytes of its file, and is loaded, and so tuned, where it is unpickled.
+
     Attributes:
         inputs: The flat inputs. A nested value's name is its path, joined by dots.
         outputs: The flat outputs.
@@ -55,6 +60,9 @@ class Engine:
             model.call_structure(), [port.name for port in self.inputs], len(self.outputs)
         )
         self._runner = Runner(model, self._signature.dense)
+        self._refitting = threading.Lock()
+        # A caller's CUDA graph goes on reading the memory of the runner that it recorded.
+        self._captured_runners: list[Runner] = []
         self._flat_count = self._signature.flat_count()
         self._gives_one_tensor = self._signature.result["kind"] == "tensor"
 
@@ -111,6 +119,38 @@ class Engine:
         """
         self._runner.check_errors()
 
+    def refit(
+        self,
+        model: object = None,
+        *,
+        params: object = None,
+        calibration: Iterable[Any] | None = None,
+        keep_calibration: bool = False,
+        ignore: str | Sequence[str] | None = None,
+    ) -> None:
+        """Takes the weights of a model of the same architecture, with no capture and no tuning.
+
+        If it raises, the engine is as it was. A call on another thread uses the old weights or the
+        new, and never some of each.
+
+        Args:
+            model: Of the kind that the engine was built from; or a `state_dict` for a PyTorch
+                model, or the params of an MXNet model. It is left unchanged.
+            params: MXNet's weights, as for `compile`.
+            calibration: Samples for an engine that was calibrated for INT8, as for `compile`.
+            keep_calibration: Instead, keep the scales that were found for the old weights.
+            ignore: Paths of a PyTorch model's attributes that may differ, with `*` for any text.
+        """
+        with self._refitting:
+            self.check_errors()  # They would go with the old runner.
+            new = refitted(
+                self._model, self._signature, model, params, calibration, keep_calibration, ignore
+            )
+            old, self._runner = self._runner, Runner(new, self._signature.dense)
+            self._model = new
+            if old.was_captured:
+                self._captured_runners.append(old)
+
     def save(self, path: FilePath) -> None:
         """Writes the engine file. If that fails, a file that was at `path` is left whole."""
         self._model.save(path_text("path", path))
@@ -124,6 +164,16 @@ class Engine:
     def plan(self) -> Plan:
         return Plan(self._model)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (contents_of(self._model),)
+
+    def __copy__(self) -> "Engine":
+        """What is built never changes, so a copy shares it until either is refitted."""
+        return type(self)(self._model, self._signature)
+
+    def __deepcopy__(self, memo: object) -> "Engine":
+        return self.__copy__()
+
     def __repr__(self) -> str:
         def text(ports: Sequence[TensorInfo]) -> str:
             return ", ".join(f"{port.name}: {port.dtype}{list(port.shape)}" for port in ports)
@@ -131,6 +181,10 @@ class Engine:
         return (
             f"<tensorkiln.Engine on {self.device} ({text(self.inputs)}) -> ({text(self.outputs)})>"
         )
+
+
+def _unpickle(contents: bytes) -> Engine:
+    return Engine(load_contents(contents))
 
 
 def _in_order(

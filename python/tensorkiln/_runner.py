@@ -34,6 +34,8 @@ class Runner:
         if execution:
             self._pool.give_back(execution, False)
         self._torch: _Torch | None = None
+        #: Whether a call has been recorded in a caller's CUDA graph.
+        self.was_captured = False
 
     def run(
         self, tensors: Sequence[Any], out: Sequence[Any] | None = None, stream: int = 0
@@ -66,7 +68,8 @@ class Runner:
             shapes = self._shapes or execution.output_shapes()
             if torch is not None and torch.gpu is not None:
                 stream = torch.current_stream(torch.gpu)
-                is_captured = torch.is_capturing()
+                if torch.is_capturing():
+                    is_captured = self.was_captured = True
             if self._has_open_outputs:
                 return self._run_open(execution, out or [None] * len(shapes), torch, stream)
             if torch is not None and out is None:

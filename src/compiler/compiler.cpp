@@ -3,6 +3,7 @@
 #include "compiler/idle_calls.h"
 #include "compiler/plugins/loader.h"
 #include "compiler/precision/precision.h"
+#include "compiler/refit/architecture.h"
 #include "compiler/report.h"
 #include "compiler/stages.h"
 #include "compiler/targets.h"
@@ -127,7 +128,7 @@ std::shared_ptr<const CompiledModel> compile(Graph graph, const CompileOptions& 
                   name, Numerics{options.precision == Precision::tf32, options.strict_nan},
                   options.metadata, options.call_structure};
   data.min_partition = options.fallback ? options.min_partition : 0;
-  data.architecture = options.architecture;
+  data.architecture = refit::with_precision(options.architecture, options.refinements);
   auto model = prepare_named(std::move(data), name, options, options.plan_only, options.fallback);
   if (log.shows(LogLevel::verbose)) report_fates(*model, log);
   return model;

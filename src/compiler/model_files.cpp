@@ -1,6 +1,7 @@
 #include "compiler/model_files.h"
 
 #include "compiler/plugins/loader.h"
+#include "compiler/refit/outline.h"
 #include "compiler/targets.h"
 #include "frontends/common/file_format.h"
 #include "frontends/mxnet/import.h"
@@ -20,7 +21,7 @@ void apply_mxnet_variables(ImportOptions& import, CompileOptions& options) {
     options.log_level = LogLevel::verbose;
   }
   if (variables.use_fp16 && !options.precision) options.precision = Precision::fp16;
-  if (import.shapes.empty()) import.max_batch = variables.max_batch_size;
+  if (import.shapes.empty() && !import.max_batch) import.max_batch = variables.max_batch_size;
 }
 
 FileFormat format_of(const std::filesystem::path& path, const ImportOptions& import) {
@@ -90,7 +91,10 @@ Graph import_model(std::filesystem::path path, ImportOptions import, CompileOpti
   }
   import.environment = environment_of(options.target);
   import.log = Log(options);
-  return import_joining_axes(read, path, std::move(import));
+  Graph graph = import_joining_axes(read, path, import);
+  const refit::Kind kind = format == FileFormat::onnx ? refit::Kind::onnx : refit::Kind::mxnet;
+  options.architecture = describe_file(kind, graph, import);
+  return graph;
 }
 
 ImportOptions import_options(const BuildOptions& options) {

@@ -25,6 +25,7 @@ from tensorkiln._torch.lowering import pure_key
 from tensorkiln._torch.nodes import (
     all_nodes,
     input_nodes,
+    is_literal,
     is_step,
     live_nodes,
     named_arguments,
@@ -144,9 +145,8 @@ class Conversion:
         except UnsupportedError as error:
             self.failures.fatal.append((next(iter(node.users)), f"'{name or node.name}': {error}"))
             return
-        is_literal = name.rpartition(".")[2].startswith("lifted_tensor_")
         data = torch._C._to_dlpack(weight.detach().resolve_neg().cpu())
-        self._values[node] = self.importer.add_constant("" if is_literal else name, data)
+        self._values[node] = self.importer.add_constant("" if is_literal(name) else name, data)
 
     def _add_graph(self, graph: Graph) -> None:
         live = live_nodes(graph)

@@ -123,6 +123,8 @@ class EagerSource(Source):
             *described[-1],
             weight_prefix="model.",
             assignments=assignments,
+            read_tensors=recorder.value_reads.read,
+            has_foreign_layers=recorder.has_foreign_layers,
         )
 
 

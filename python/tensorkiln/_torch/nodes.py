@@ -49,6 +49,11 @@ def is_step(node: Node) -> bool:
     return isinstance(value, torch.Tensor | tuple | list) or is_write(node)
 
 
+def is_literal(constant: str) -> bool:
+    """Whether export found no path in the model for the constant of that name."""
+    return constant.rpartition(".")[2].startswith("lifted_tensor_")
+
+
 def is_write(node: Node) -> bool:
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
 

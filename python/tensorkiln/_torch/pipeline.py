@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from tensorkiln._options import Fallback
 from tensorkiln._precision import CallFinder
 from tensorkiln._shapes import Ranges, Shapes
 from tensorkiln._signature import Signature, example_arguments
+from tensorkiln._torch.architecture import describe_captured
 from tensorkiln._torch.conversion import Conversion, describe_write, has_converter
 from tensorkiln._torch.eager import EagerSource
 from tensorkiln._torch.exported import ExportedSource, read_program
@@ -49,6 +50,8 @@ class Imported:
     #: What was converted, and the labels of its nodes' values.
     program: ExportedProgram
     labels: dict[Node, str]
+    #: Gives what the engine must remember for `refit`.
+    describe: Callable[[], str]
 
 
 def open_source(model: object, inputs: object, kwargs: Mapping[str, Any] | None) -> Source:
@@ -101,7 +104,10 @@ def import_source(
         log("warning" if unsupported else "info", text)
     signature = dataclasses.replace(capture.signature, dense=dense)
     finder = functools.partial(find_calls, "precision_overrides", source.module(), capture)
-    return Imported(conversion.importer, signature, ranges, finder, conversion.program, labels)
+    describer = functools.partial(describe_captured, source, capture)
+    return Imported(
+        conversion.importer, signature, ranges, finder, conversion.program, labels, describer
+    )
 
 
 def _warn_of_training(model: torch.nn.Module | None, log: Log) -> None:

@@ -19,6 +19,7 @@ from tensorkiln._torch.indices import index_by_numbers
 from tensorkiln._torch.origins import TRACED_PLACE, Origin, Place, is_users, label
 from tensorkiln._torch.spelling import function_name, module_name, operator_name
 from tensorkiln._torch.stand_ins import stand_in_for
+from tensorkiln._torch.value_reads import ValueReads
 
 _DROPOUTS = {
     getattr(torch.nn.functional, name)
@@ -44,6 +45,8 @@ class Recorder(TorchFunctionMode):
         self._in_one_call = False
         #: For each `x.data = y`, which is not carried out: `x`, and a copy of `y`.
         self.rebindings: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self.value_reads = ValueReads()
+        self.has_foreign_layers = False
 
     def record(self, call: Callable[[], Any]) -> Any:
         hook = torch.nn.modules.module.register_module_forward_pre_hook(self._note_identity)
@@ -62,6 +65,7 @@ class Recorder(TorchFunctionMode):
         modules = (module for module in map(_running_module, frames) if module is not None)
         self._add(name, next(modules, None), user)
         self._open_layer, self._in_one_call = None, True
+        self.has_foreign_layers = True
         try:
             yield
         finally:
@@ -85,6 +89,7 @@ class Recorder(TorchFunctionMode):
             result = None
         else:
             result = _call(func, args, kwargs or {})
+        self.value_reads.note(func, (args, kwargs), result)
 
         added = []
         for node in reversed(nodes):

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ class Capture:
     weight_prefix: str = ""
     #: The tensors that the model read and then replaced: the new value's node, and the name.
     assignments: Sequence[tuple[Node | None, str]] = ()
+    #: The identities of the tensors whose values may have become numbers in the graph.
+    read_tensors: Collection[int] = ()
+    #: Whether a call was replaced by layers that hold copies of its weights.
+    has_foreign_layers: bool = False
 
 
 def is_tensor(value: object) -> bool:

@@ -1,13 +1,12 @@
 """An engine that goes to and from bytes, as TensorRT's does."""
 
 import os
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from tensorkiln._api import load
+from tensorkiln._contents import as_file, contents_of
 from tensorkiln._engine import Engine
 from tensorkiln._errors import FormatError, InputError
 
@@ -17,10 +16,7 @@ CONVERT_AGAIN = "convert the model again with tensorkiln.torch2trt"
 class SerializableEngine(Engine):
     def serialize(self) -> bytes:
         """The bytes of the engine file."""
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "engine.kiln")
-            self.save(path)
-            return path.read_bytes()
+        return contents_of(self._model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return open_engine, (self.serialize(),)
@@ -28,9 +24,7 @@ class SerializableEngine(Engine):
 
 def open_engine(engine: object) -> SerializableEngine:
     if isinstance(engine, bytes | bytearray | memoryview):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "engine.kiln")
-            path.write_bytes(engine)
+        with as_file(engine) as path:
             return open_engine(path)
     if isinstance(engine, str | os.PathLike):
         try:

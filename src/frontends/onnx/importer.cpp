@@ -1,6 +1,7 @@
 #include "frontends/onnx/importer.h"
 
 #include "frontends/common/user_converters.h"
+#include "frontends/onnx/single_weights.h"
 #include "ops/scatter.h"
 #include "support/limits.h"
 
@@ -154,6 +155,7 @@ Importer::Importer(const StoredModel& model, const std::filesystem::path& path,
       builder_(graph_),
       sizes_(builder_, open),
       report_(graph_, path, options.log),
+      single_weights_(find_single_weights(model.graph)),
       nodes_left_(std::ssize(model.graph.nodes) + kMostNodesWrittenOut) {}
 
 void Importer::run(const Names& outputs) {
@@ -340,7 +342,7 @@ Operand Importer::constant(const StoredTensor& tensor, const std::string& name) 
              tensor.element);
   if (!constants_.contains(&tensor)) {
     // Graphs within the model may repeat a name, and weights of one name are taken to be the same.
-    std::string unique = is_weight(*tensor.data) ? name : "";
+    std::string unique = is_weight(*tensor.data) || single_weights_.contains(&tensor) ? name : "";
     while (!unique.empty() && weight_names_[unique]++ > 0) {
       unique += fmt::format("#{}", weight_names_[unique]);
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "frontends/onnx/call.h"
 #include "frontends/onnx/node_order.h"
 
@@ -48,6 +50,7 @@ class Importer {
   std::map<std::string, int> weight_names_;  ///< With how many weights have asked for each.
   std::map<std::pair<const StoredNode*, std::string>, int> origins_;
   Values not_fixed_;
+  std::set<const StoredTensor*> single_weights_;
   std::int64_t nodes_left_;
   bool has_unsupported_ = false;
 };

@@ -1,0 +1,64 @@
+"""What a class's call can reach in Python's code, found without running it."""
+
+import dis
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_LIBRARIES = frozenset({"torch", "numpy", "tensorkiln", *sys.stdlib_module_names}) - {"__main__"}
+
+
+def is_users(thing: object) -> bool:
+    """The code of PyTorch and of Python changes with their releases, and means the same."""
+    return str(getattr(thing, "__module__", "")).partition(".")[0] not in _LIBRARIES
+
+
+def methods_behind_call(kind: type, entry: str) -> Iterator[types.FunctionType]:
+    """That method, and each method or property that it names, and so on."""
+    pending, seen = [entry, "forward", "__call__"], set()
+    while pending:
+        name = pending.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        for member in (vars(base).get(name) for base in kind.__mro__):
+            member = member.fget if isinstance(member, property) else member
+            if isinstance(member, types.FunctionType | staticmethod | classmethod):
+                method = inspect.unwrap(getattr(member, "__func__", member))
+                if isinstance(method, types.FunctionType) and is_users(method):
+                    yield method
+                    pending += sorted(names_in([method.__code__]))
+
+
+def bound_values(function: types.FunctionType) -> Iterator[tuple[Any, object]]:
+    """Its defaults, its closure and the globals that it reads."""
+    yield from enumerate(function.__defaults__ or ())
+    yield from (function.__kwdefaults__ or {}).items()
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield name, cell.cell_contents
+        except ValueError:  # It has no value yet.
+            continue
+    for name in _globals_in(function.__code__):
+        if name in function.__globals__:
+            yield name, function.__globals__[name]
+
+
+def codes_in(codes: Iterable[types.CodeType]) -> Iterator[types.CodeType]:
+    """With those of their inner functions."""
+    for code in codes:
+        yield code
+        yield from codes_in(each for each in code.co_consts if isinstance(each, types.CodeType))
+
+
+def names_in(codes: Iterable[types.CodeType]) -> frozenset[str]:
+    return frozenset(name for code in codes_in(codes) for name in code.co_names)
+
+
+@functools.lru_cache(maxsize=1024)
+def _globals_in(code: types.CodeType) -> list[str]:
+    steps = (step for each in codes_in([code]) for step in dis.get_instructions(each))
+    return sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"})

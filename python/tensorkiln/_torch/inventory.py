@@ -1,0 +1,204 @@
+"""All that can be seen of a module without running it: its tensors, classes, settings and code."""
+
+import argparse
+import dataclasses
+import enum
+import functools
+import hashlib
+import inspect
+import types
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from tensorkiln._torch.code import bound_values, codes_in, is_users, methods_behind_call, names_in
+from tensorkiln._weights import type_text
+
+_PLAIN = (
+    *(type(None), bool, int, float, complex, str, bytes, range, slice),
+    *(enum.Enum, np.generic, torch.dtype, torch.memory_format),
+)
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
+_PYTORCHS_OWN = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl", "_flat_weights"}
+#: Where a checkpoint came from and how it was trained, as transformers and timm note it.
+_BOOKKEEPING = frozenset(
+    """_commit_hash _is_hf_initialized _name_or_path architectures default_cfg generation_config
+    id2label label2id name_or_path pretrained_cfg problem_type transformers_version""".split()  # noqa: SIM905
+)
+_DEEPEST = 4
+_LONGEST_STRING = 24
+_LONGEST_TEXT = 60
+_MOST_ITEMS = 64
+
+
+class Inventory:
+    """Everything is by its path, such as "layer1.0.conv1.stride"."""
+
+    def __init__(self, model: torch.nn.Module, entry: str) -> None:
+        """`entry` is the name of the method that is compiled."""
+        self._entry = entry
+        self.tensors: dict[str, torch.Tensor] = {}
+        #: The types of the tensors that a `state_dict` has.
+        self.state: dict[str, str] = {}
+        self.traits: dict[str, str] = {"(the compiled method)": entry}
+        self.in_training: list[str] = []
+        # What is described where it is first met, and not again.
+        self._seen: dict[int, object] = {id(each): each for each in model.modules()}
+        self._names_by_class: dict[type, frozenset[str]] = {}
+        self._add_module("", model, in_state=True, above=())
+
+    def _add_module(
+        self, path: str, module: torch.nn.Module, in_state: bool, above: tuple[int, ...]
+    ) -> None:
+        prefix = f"{path}." if path else ""
+        self.traits[path] = f"a {type(module).__name__}"
+        named = self._add_class(type(module))
+        if module.training:
+            self.in_training.append(path)
+        for name, tensor in {**module._parameters, **module._buffers}.items():
+            if tensor is not None and in_state and name not in module._non_persistent_buffers_set:
+                self.tensors[prefix + name] = tensor
+                self.state[prefix + name] = type_text(tensor)
+            else:
+                self._add(prefix + name, tensor, 0, is_used=False)
+        fields = [item for item in vars(module).items() if item[0] not in _PYTORCHS_OWN]
+        if isinstance(module, torch.fx.GraphModule):  # Its other attributes are notes on the graph.
+            self.traits[f"{prefix}code"] = f"#{_digest(module.code.encode())}"
+            fields = [item for item in fields if isinstance(item[1], torch.Tensor)]
+        self._add_fields(prefix, fields, 0, used=named)
+        for name in _HOOKS:
+            self._add_fields(f"{prefix}{name}.", enumerate(getattr(module, name).values()), 0)
+        above += (id(module),)
+        children = {name: each for name, each in module._modules.items() if id(each) not in above}
+        for name, child in children.items():
+            if child is not None:
+                self._add_module(prefix + name, child, in_state, above)
+        # Containers run their children in order, whatever those are called.
+        if isinstance(module, torch.nn.Sequential | torch.nn.ModuleDict):
+            self.traits[f"{prefix}_modules"] = _text(list(children))
+
+    def _add_class(self, kind: type) -> frozenset[str]:
+        """Gives the names that its code mentions."""
+        if kind in self._names_by_class:
+            return self._names_by_class[kind]
+        methods = list(methods_behind_call(kind, self._entry))
+        named = self._names_by_class[kind] = names_in(each.__code__ for each in methods)
+        name = kind.__name__
+        while f"{name}.forward()" in self.traits:  # Classes may share a name.
+            name += "'"
+        if methods:
+            self.traits[f"{name}.forward()"] = _describe_code(each.__code__ for each in methods)
+        for method in methods:
+            self._add_fields(f"{name}.{method.__name__}.", bound_values(method), 1, used=True)
+        for base in filter(is_users, reversed(kind.__mro__)):
+            settings = {key: vars(base)[key] for key in sorted(named & vars(base).keys())}
+            fields = [item for item in settings.items() if not hasattr(item[1], "__get__")]
+            self._add_fields(f"{name}.", fields, 1, used=True)
+        return named
+
+    def _add_fields(
+        self,
+        prefix: str,
+        fields: Iterable[tuple[Any, object]],
+        depth: int,
+        used: Collection[str] | bool = False,
+    ) -> None:
+        """`used` says which of them the model's code refers to."""
+        for number, (key, value) in enumerate(fields):
+            if key not in _BOOKKEEPING:
+                path = f"{prefix}{key if isinstance(key, str | int) else number}"
+                self._add(path, value, depth, used if isinstance(used, bool) else key in used)
+
+    def _add(self, path: str, value: Any, depth: int, is_used: bool) -> None:
+        if isinstance(value, torch.Tensor):
+            self.tensors[path] = value
+            self.traits[path] = type_text(value)
+        elif _is_plain(value):
+            self.traits[path] = _text(value)
+        elif isinstance(value, dict) and len(value) > _MOST_ITEMS and _is_plain([*value.items()]):
+            self.traits[path] = _text([*value.items()])
+        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            self.traits[path] = f"{type_text(value)} #{_digest(value.tobytes())}"
+        elif isinstance(value, torch.nn.Module) and id(value) not in self._seen:
+            self._seen |= {id(each): each for each in value.modules()}
+            self._add_module(path, value, in_state=False, above=())
+        elif inspect.isroutine(value) or isinstance(value, type):
+            self._add_function(path, inspect.unwrap(getattr(value, "__func__", value)), depth)
+        else:
+            self.traits[path] = f"a {type(value).__name__}"
+            if depth < _DEEPEST:
+                self._add_fields(f"{path}.", self._fields_of(value, is_used), depth + 1, is_used)
+
+    def _add_function(self, path: str, function: Any, depth: int) -> None:
+        self.traits[path] = f"{getattr(function, '__name__', 'a function')}"
+        if isinstance(function, type) and issubclass(function, torch.autograd.Function):
+            self._add_class(function)
+        if not isinstance(function, types.FunctionType) or not is_users(function):
+            return
+        self.traits[f"{path}()"] = _describe_code([function.__code__])
+        if depth < _DEEPEST and self._is_new(function):
+            self._add_fields(f"{path}.", bound_values(function), depth + 1, used=True)
+
+    def _fields_of(self, value: Any, is_used: bool) -> Iterable[tuple[Any, object]]:
+        if isinstance(value, dict):
+            return value.items()
+        if isinstance(value, list | tuple):
+            return enumerate(value)
+        if isinstance(value, functools.partial):
+            return [("func", value.func), *enumerate(value.args), *value.keywords.items()]
+        is_helper = is_used and is_users(type(value))
+        holds_settings = (
+            dataclasses.is_dataclass(value)
+            or isinstance(value, types.SimpleNamespace | argparse.Namespace)
+            or type(value).__name__.endswith("Config")
+        )
+        if not (is_helper or holds_settings) or not self._is_new(value):
+            return ()
+        if is_helper:
+            self._add_class(type(value))
+        fields = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+        fields |= getattr(value, "__dict__", {})
+        # The weights say what type they have, whether or not a checkpoint has noted it.
+        return [(name, each) for name, each in fields.items() if name != "dtype"]
+
+    def _is_new(self, value: object) -> bool:
+        is_new = id(value) not in self._seen
+        self._seen[id(value)] = value
+        return is_new
+
+
+def _is_plain(value: object, depth: int = 0) -> bool:
+    if isinstance(value, tuple | list | set | frozenset):
+        return depth < _DEEPEST and all(_is_plain(item, depth + 1) for item in value)
+    return isinstance(value, _PLAIN)
+
+
+def _full_text(value: Any) -> str:
+    if isinstance(value, tuple | list):  # A file of settings does not tell the two apart.
+        return f"({', '.join(map(_full_text, value))})"
+    if isinstance(value, set | frozenset):
+        return f"{{{', '.join(sorted(map(_full_text, value)))}}}"
+    # Such a string may be a path or a secret, and would travel with the engine.
+    if isinstance(value, str | bytes) and len(value) > _LONGEST_STRING:
+        return f"#{_digest(ascii(value).encode())}"
+    return ascii(value.item() if isinstance(value, np.generic) else value)
+
+
+def _text(value: object) -> str:
+    text = _full_text(value)
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:20]}... #{_digest(text.encode())}"
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.blake2b(contents, digest_size=8).hexdigest()
+
+
+def _describe_code(codes: Iterable[types.CodeType]) -> str:
+    """Comments, layout and the names of local variables do not count."""
+    parts = [
+        (code.co_code, code.co_names, [_full_text(c) for c in code.co_consts if _is_plain(c)])
+        for code in codes_in(codes)
+    ]
+    return f"the code #{_digest(ascii(parts).encode())}"
