@@ -147,6 +147,15 @@ bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported: TARGETS 
 bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported: bench-%: build
 	$(PYTHON) benchmarks/$*.py $(ARGS)
 
+# What docs/safety.md measures. The large tensors need 10 GB, and on a GPU 30 GB.
+.PHONY: bench-load bench-scale bench-interrupts test-large-tensors
+bench-load bench-scale bench-interrupts test-large-tensors: TARGETS = _native
+bench-load bench-scale bench-interrupts: bench-%: build
+	$(PYTHON) benchmarks/$*.py $(ARGS)
+
+test-large-tensors: build
+	$(PYTHON) -m pytest -q tests/python/sweep_large_tensors.py $(ARGS)
+
 # The lock lets several commands share the build folder.
 build: $(BUILD)/build.ninja
 	@flock $(BUILD)/.lock cmake --build $(BUILD) -j $(JOBS) -- $(TARGETS)

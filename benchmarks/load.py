@@ -168,6 +168,27 @@ def build_run_drop(model: Tagger, device: str, precision: str, rounds: int) -> O
     return Outcome(float(torch.tensor(errors).max()), seconds, warm - cold, after - warm)
 
 
+def build_on_a_full_gpu(precision: str) -> str:
+    """The error that it gives. Afterwards the same build must work."""
+    model = Tagger(4_000_000).eval()
+    tokens = model.draw(2, 9)
+    program = torch.export.export(model, (tokens,))
+    torch.cuda.empty_cache()
+    ballast = torch.empty(torch.cuda.mem_get_info()[0] - 2**28, dtype=torch.uint8, device="cuda")
+    try:
+        tk.compile(program, target="cuda", precision=precision, check=False)
+    except tk.DeviceError as error:
+        message = str(error)
+    else:
+        raise AssertionError("the weights were to be too large for what is left of the GPU")
+    del ballast
+    torch.cuda.empty_cache()
+    result = tk.compile(program, target="cuda", precision=precision, check=False)(tokens.cuda())
+    expected = model(tokens).detach()
+    assert (result.cpu() - expected).abs().max() <= BOUNDS[precision] * expected.abs().max()
+    return message
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -198,6 +219,8 @@ def main() -> int:
             for name, o in outcomes.items()
         ],
     )
+    if options.device == "cuda":
+        print("On a full GPU:", build_on_a_full_gpu(options.precision))
     slack = 8e6  # 80 bytes a call, or 40 kB a round.
     return int(
         not all(

@@ -1,9 +1,13 @@
 """What is said when CUDA's libraries are too old or broken, shown with stand-ins for them."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
+from onnx_models import parse
 
 from tensorkiln import _native
 
@@ -64,6 +68,13 @@ def test_one_line_says_what_to_install(tmp_path, driver, capability, compiler, e
     assert len(line.splitlines()) == (1 if expected else 0)
 
 
+def test_a_driver_for_cuda_12_gets_the_libraries_for_it(tmp_path):
+    make_library(tmp_path / "libcuda.so.1", DRIVER, VERSION=12080, CAPABILITY=90)
+    make_library(tmp_path / "libnvrtc.so.13", COMPILER, MAJOR=13)
+    make_library(tmp_path / "libnvrtc.so.12", COMPILER, MAJOR=12)
+    assert obstacle(tmp_path) == ""
+
+
 def test_a_library_without_a_function_is_called_too_old(tmp_path):
     make_library(tmp_path / "libcuda.so.1", "int nothing;")
     assert obstacle(tmp_path).endswith(
@@ -76,3 +87,51 @@ def test_a_library_that_does_not_load_is_not_called_missing(tmp_path):
         pytest.skip("the system's driver would be taken instead")
     (tmp_path / "libcuda.so.1").write_text("cut short")
     assert f"libcuda.so.1 does not load ({tmp_path}/libcuda.so.1: " in obstacle(tmp_path)
+
+
+def run_without_pytorch(code, *arguments):
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True)
+
+
+@pytest.fixture
+def convolution(tmp_path):
+    text = "g (float[1, 8, 6, 6] x) => (y) { y = Conv(x, w) }"
+    path = tmp_path / "conv.onnx"
+    path.write_bytes(parse(text, w=np.ones((8, 8, 3, 3), "f")).SerializeToString())
+    return path
+
+
+def test_nvrtc_takes_its_builtins_from_its_own_folder(convolution, tmp_path):
+    """It would look for them on the system's path, where a machine with only wheels has none."""
+    code = """
+import sys, tensorkiln as tk
+engine = tk.compile(sys.argv[1], target="cuda", tune="none", check=False, cache_dir=sys.argv[2])
+tk._native.compile_cuda_kernels(engine._model, 90)
+print(*{line.split(maxsplit=5)[5] for line in open("/proc/self/maps") if "/libnvrtc" in line})
+"""
+    lines = run_without_pytorch(code, convolution, tmp_path).stdout.strip().splitlines()
+    assert len(lines) == 2
+    assert len({Path(line.strip()).parent for line in lines}) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (["libcudnn.so.9"], "cuDNN is incomplete .*libcudnn_graph.so.9.*; pip install -U nvidia"),
+        (["libcudnn.so.9", "libcudnn_graph.so.9"], "too old to have cudnn.*; pip install -U nvid"),
+    ],
+)
+def test_a_broken_cudnn_costs_speed_and_one_line(convolution, tmp_path, files, expected):
+    for name in files:
+        make_library(tmp_path / name, "int nothing;")
+    code = """
+import sys, numpy as np, tensorkiln as tk
+tk._native.add_library_folders(sys.argv[2:])
+print(*set(tk.compile(sys.argv[1], target="cuda", check=False)(np.ones((1, 8, 6, 6), "f")).flat))
+"""
+    done = run_without_pytorch(code, convolution, tmp_path)
+    assert done.stdout == "72.0\n"
+    [line] = done.stderr.splitlines()
+    assert re.search(f"1 layers will run on a slow kernel: .*{expected}", line)

@@ -159,15 +159,39 @@ def test_host_memory_is_refused_in_a_capture_which_goes_on(engine, table):
 
 
 def test_an_engine_may_be_dropped_during_a_capture(engine, table):
-    good, graph = rows(3), torch.cuda.CUDAGraph()
-    dropped = [tk.compile(look_up, (table, good), check=False)]
-    dropped[0](table, good)
+    good, graph, model = rows(3), torch.cuda.CUDAGraph(), load.Tagger(100).eval()
+    dropped = [tk.compile(model, model.draw(2, 9), target="cuda", check=False)]
+    assert all(library in str(dropped[0].plan) for library in ("cudnn", "cublas"))
+    dropped[0](model.draw(2, 9).cuda())
     with torch.cuda.graph(graph):
         dropped.clear()
         gc.collect()
         result = engine(table, good)
     graph.replay()
     assert_close(result, look_up(table, good))
+
+
+def test_engines_come_and_go_while_another_thread_captures():
+    model, x, done = load.Tagger(100).eval(), torch.randn(99).cuda(), threading.Event()
+    tokens = model.draw(2, 9)
+    program, expected = torch.export.export(model, (tokens,)), run_pytorch(model, tokens).numpy()
+
+    def build_run_drop():
+        try:
+            for _ in range(4):
+                built = tk.compile(program, target="cuda", check=False)
+                assert_close(built(tokens.numpy()), expected, 1e-4)
+        finally:
+            done.set()
+
+    graph = torch.cuda.CUDAGraph()
+    with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph):
+        work = pool.submit(build_run_drop)
+        done.wait()
+        result = x + 1
+    work.result()
+    graph.replay()
+    assert_close(result, x + 1)
 
 
 def serve_new_shapes_while_the_gpu_is_synchronised():

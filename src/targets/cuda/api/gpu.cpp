@@ -1,8 +1,6 @@
 #include "targets/cuda/api/gpu.h"
 
 #include <array>
-#include <map>
-#include <mutex>
 
 #include "support/check.h"
 #include "targets/cuda/api/versions.h"
@@ -68,11 +66,12 @@ Gpu::Gpu(int index) {
 
 const Gpu& Gpu::get(int index) {
   // Never destroyed, so that an engine in a static variable can still free its memory.
-  static auto& gpus = *new std::map<int, Gpu>;
+  static auto& gpus = *new std::map<int, const Gpu*>;
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  const auto found = gpus.find(index);
-  return found != gpus.end() ? found->second : gpus.emplace(index, Gpu(index)).first->second;
+  const Gpu*& gpu = gpus[index];
+  if (gpu == nullptr) gpu = new Gpu(index);
+  return *gpu;
 }
 
 Machine Gpu::require(int index) { return read_machine(find_device(index)); }
@@ -147,6 +146,17 @@ Handle<CUgraphExec> Gpu::instantiate(CUgraph graph) const {
   CUgraphExec executable = nullptr;
   TK_DRIVER(cuGraphInstantiateWithFlags, &executable, graph, 0);
   return own(executable, TK_FUNCTION(driver, cuGraphExecDestroy));
+}
+
+std::shared_ptr<void> Gpu::borrow_handle(Library library,
+                                         const std::function<void*()>& create) const {
+  std::unique_lock lock(mutex_);
+  const auto idle = idle_handles_.extract(library);
+  lock.unlock();
+  return {idle ? idle.mapped() : create(), [this, library](void* handle) {
+            const std::lock_guard guard(mutex_);
+            idle_handles_.emplace(library, handle);
+          }};
 }
 
 }  // namespace tensorkiln::cuda

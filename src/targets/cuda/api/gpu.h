@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <mutex>
 #include <string>
 
 #include "targets/cuda/api/library.h"
@@ -56,6 +58,9 @@ class Gpu {
   /// Records what `enqueue` puts on the stream. Throws CaptureSpoiled.
   Handle<CUgraph> capture(CUstream stream, const std::function<void()>& enqueue) const;
   Handle<CUgraphExec> instantiate(CUgraph graph) const;
+  /// An idle handle of the library, else the one that `create` makes. Once dropped it is kept for
+  /// the next user: destroying it synchronises the whole GPU, which ends any thread's capture.
+  std::shared_ptr<void> borrow_handle(Library library, const std::function<void*()>& create) const;
 
   /// For destructors: runs `destroy` in a Scope, unless the driver has shut down.
   void release(const std::function<void()>& destroy) const;
@@ -71,6 +76,8 @@ class Gpu {
   CUcontext context_ = nullptr;
   Machine machine_;
   std::string name_;
+  mutable std::mutex mutex_;
+  mutable std::multimap<Library, void*> idle_handles_;
 };
 
 inline CUdeviceptr address_of(const void* pointer) {

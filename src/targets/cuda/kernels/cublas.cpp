@@ -19,9 +19,11 @@ void check_cublas(cublasStatus_t status, const char* call) {
 
 cublasLtHandle_t cublas_handle(const Gpu& gpu, LibraryHandles& handles) {
   if (!handles.cublas_lt) {
-    cublasLtHandle_t handle = nullptr;
-    TK_CUBLAS(cublasLtCreate, &handle);
-    handles.cublas_lt = gpu.own(handle, TK_FUNCTION(cublas_lt, cublasLtDestroy));
+    handles.cublas_lt = gpu.borrow_handle(Library::cublas_lt, [] {
+      cublasLtHandle_t handle = nullptr;
+      TK_CUBLAS(cublasLtCreate, &handle);
+      return handle;
+    });
   }
   return static_cast<cublasLtHandle_t>(handles.cublas_lt.get());
 }

@@ -8,17 +8,19 @@
 namespace tensorkiln::cuda {
 namespace {
 
+cudnnHandle_t create_cudnn_handle() {
+  // cuDNN asks that its first handle be made while no other thread is making one.
+  static std::mutex mutex;
+  static bool has_started = false;
+  std::unique_lock lock(mutex);
+  if (std::exchange(has_started, true)) lock.unlock();
+  cudnnHandle_t handle = nullptr;
+  TK_CUDNN(cudnnCreate, &handle);
+  return handle;
+}
+
 cudnnHandle_t cudnn_handle(const Gpu& gpu, LibraryHandles& handles) {
-  if (!handles.cudnn) {
-    // cuDNN asks that its first handle be made while no other thread is making one.
-    static std::mutex mutex;
-    static bool has_started = false;
-    std::unique_lock lock(mutex);
-    if (std::exchange(has_started, true)) lock.unlock();
-    cudnnHandle_t handle = nullptr;
-    TK_CUDNN(cudnnCreate, &handle);
-    handles.cudnn = gpu.own(handle, TK_FUNCTION(cudnn, cudnnDestroy));
-  }
+  if (!handles.cudnn) handles.cudnn = gpu.borrow_handle(Library::cudnn, create_cudnn_handle);
   return static_cast<cudnnHandle_t>(handles.cudnn.get());
 }
 

@@ -106,19 +106,12 @@ class Tuner {
   void in_parallel(std::int64_t count,
                    const std::function<void(std::int64_t, LibraryHandles&)>& task,
                    std::string_view stage = {}) {
-    std::mutex mutex;
     run_in_parallel(
         count,
         [&](std::int64_t index) {
           const Gpu::Scope scope(gpu_);
-          std::unique_lock lock(mutex);
-          if (idle_handles_.empty()) idle_handles_.emplace_back();
-          LibraryHandles handles = std::move(idle_handles_.back());
-          idle_handles_.pop_back();
-          lock.unlock();
+          LibraryHandles handles;
           task(index, handles);
-          lock.lock();
-          idle_handles_.push_back(std::move(handles));
         },
         stage);
   }
@@ -146,8 +139,8 @@ class Tuner {
       }
     });
 
-    if (idle_handles_.empty()) idle_handles_.emplace_back();
-    Stopwatch stopwatch(gpu_, request_.plan, idle_handles_.front());
+    LibraryHandles handles;
+    Stopwatch stopwatch(gpu_, request_.plan, handles);
     std::map<std::int64_t, double> best;
     for (Trial& trial : trials) {
       poll_interrupt();
@@ -202,8 +195,7 @@ class Tuner {
   const Gpu& gpu_;
   DiskCache cache_;
   std::vector<Candidates> candidates_;
-  std::vector<std::string> keys_;  ///< By step; empty where there is nothing to choose.
-  std::vector<LibraryHandles> idle_handles_;
+  std::vector<std::string> keys_;       ///< By step; empty where there is nothing to choose.
   std::vector<std::string> obstacles_;  ///< By step, why only a last resort was left.
 };
 
