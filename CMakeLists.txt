@@ -22,6 +22,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # GCC 12 raises these two falsely inside std::string and std::variant.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+if(TENSORKILN_SANITIZE)
+  include(cmake/sanitizers.cmake)
+endif()
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -66,6 +69,7 @@ include(cmake/arrays.cmake)
 include(cmake/onnx.cmake)
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
+include(cmake/report.cmake)
 
 add_library(tensorkiln SHARED)
 add_library(TensorKiln::tensorkiln ALIAS tensorkiln)

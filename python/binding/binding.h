@@ -38,5 +38,6 @@ void bind_verify(nb::module_& module);
 void bind_evaluate(nb::module_& module);
 void bind_tensorrt(nb::module_& module);
 void bind_profile(nb::module_& module);
+void bind_report(nb::module_& module);
 
 }  // namespace tensorkiln::python

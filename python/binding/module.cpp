@@ -58,4 +58,5 @@ NB_MODULE(_native, module) {
   bind_evaluate(module);
   bind_tensorrt(module);
   bind_profile(module);
+  bind_report(module);
 }

@@ -22,12 +22,14 @@ from tensorkiln._options import (
 )
 from tensorkiln._plan import Plan
 from tensorkiln._precision import Refinements
+from tensorkiln._progress import shows_progress
 from tensorkiln._shapes import Shapes
 
 if TYPE_CHECKING:
     from tensorkiln._torch.source import Source
 
 
+@shows_progress
 def compile(
     model: object,
     inputs: object = None,
@@ -145,6 +147,7 @@ def compile(
     return engine
 
 
+@shows_progress
 def inspect(
     model: object,
     inputs: object = None,
@@ -213,6 +216,7 @@ def inspect(
     )
 
 
+@shows_progress
 def load(
     path: FilePath,
     *,

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError
+from tensorkiln._page import Report
 from tensorkiln._signature import example_arguments
 
 _WARM_UP_CALLS = 3
@@ -20,7 +21,7 @@ _FEWEST_CALLS = 5
 
 
 @dataclasses.dataclass(frozen=True)
-class Benchmark:
+class Benchmark(Report):
     """A latency runs from the call until its results are ready."""
 
     median_ms: float
@@ -30,6 +31,9 @@ class Benchmark:
     throughput: float
     calls: int
     concurrency: int
+
+    def _finding(self) -> tuple[str, object]:
+        return "benchmark", dataclasses.asdict(self)
 
     def __str__(self) -> str:
         return (

@@ -19,6 +19,7 @@ from tensorkiln._files import is_file_model, open_file_model, pytorch_output_nam
 from tensorkiln._host import arrays_in, is_array, is_torchs, to_host
 from tensorkiln._log import Log
 from tensorkiln._options import expect_choice
+from tensorkiln._page import Report
 from tensorkiln._samples import Batch, open_batches
 from tensorkiln._verify import expect_engine, is_self_check
 
@@ -54,7 +55,7 @@ class SampleReport:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Evaluation:
+class Evaluation(Report):
     """What `evaluate` found. It prints as tables."""
 
     ok: bool
@@ -73,6 +74,9 @@ class Evaluation:
     #: As the command's `--json` prints it.
     json: str
     text: str
+
+    def _finding(self) -> tuple[str, object]:
+        return "evaluation", json.loads(self.json)
 
     def __repr__(self) -> str:
         return self.text.rstrip()

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 
+from tensorkiln import _native
 from tensorkiln._errors import InputError
 
 _NUMBERS = {
@@ -32,6 +33,7 @@ class Log:
 def emit(level: str, message: str | bytes) -> None:
     """Writes a record to the `tensorkiln` logger's own handlers, or else to standard error."""
     text = message.decode(errors="replace") if isinstance(message, bytes) else message
+    _native.make_way_for_log()
     logger = logging.getLogger("tensorkiln")
     handlers = [each for each in logger.handlers if not isinstance(each, logging.NullHandler)]
     if not handlers:

@@ -1,8 +1,11 @@
 """What an engine does when it runs."""
 
 import dataclasses
+from collections.abc import Iterable
 
 from tensorkiln import _native
+from tensorkiln._options import FilePath
+from tensorkiln._page import Report, save_page
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +70,23 @@ class Plan:
     def workspace_bytes(self) -> int:
         """The scratch memory that library kernels need besides. It needs the device."""
         return self._model.workspace_bytes()
+
+    def save_html(
+        self,
+        path: FilePath,
+        *reports: Report,
+        title: str = "",
+        sources: Iterable[FilePath] | FilePath = (),
+    ) -> None:
+        """Writes one self-contained page: the source, the kernels, fallbacks and memory.
+
+        Args:
+            path: The file to write.
+            reports: What `profile`, `benchmark`, `verify` and `evaluate` found for this engine.
+            title: By default the name of the model's file.
+            sources: The model's Python files, for an engine that another process compiled.
+        """
+        save_page(self._model, path, reports, title, sources)
 
     def __repr__(self) -> str:
         return self._model.describe_plan()

@@ -1,12 +1,16 @@
 """Where an engine's time goes."""
 
 import dataclasses
+import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from tensorkiln import _native
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError
+from tensorkiln._options import FilePath, path_text
+from tensorkiln._page import Report
 from tensorkiln._runner import Runner
 from tensorkiln._signature import example_arguments
 
@@ -45,15 +49,24 @@ class KernelProfile:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Profile:
+class Profile(Report):
     """The kernels in the order in which they run. It prints as a table, slowest first."""
 
     kernels: tuple[KernelProfile, ...]
     _table: str
+    _json: bytes
+    _chrome_trace: bytes
 
     @property
     def microseconds(self) -> float:
         return sum(kernel.microseconds for kernel in self.kernels)
+
+    def save_chrome_trace(self, path: FilePath) -> None:
+        """Writes the kernels, their modules and the memory alive to a file that Perfetto opens."""
+        _native.write_atomically(os.fsencode(path_text("path", path)), self._chrome_trace)
+
+    def _finding(self) -> tuple[str, object]:
+        return "profile", json.loads(self._json)
 
     def __repr__(self) -> str:
         return self._table
@@ -70,6 +83,11 @@ def profile(
     tensors = engine._signature.flatten(example_arguments(inputs), kwargs or {})
     execution = _native.Execution(engine._model)
     runner = Runner(engine._model, engine._signature.dense, execution)
-    rows, table = _native.profile(execution, lambda: runner.run(tensors), calls)
-    kernels = (KernelProfile(tuple(Call(*call) for call in row[0]), *row[1:]) for row in rows)
-    return Profile(tuple(kernels), table)
+    (table, stored), trace = _native.profile(execution, lambda: runner.run(tensors), calls)
+    kernels = tuple(map(_parse_kernel, json.loads(stored)))
+    return Profile(kernels, table.decode(errors="replace"), stored, trace)
+
+
+def _parse_kernel(stored: Mapping[str, Any]) -> KernelProfile:
+    fields = {field.name: stored[field.name] for field in dataclasses.fields(KernelProfile)}
+    return KernelProfile(**{**fields, "calls": tuple(Call(**call) for call in stored["calls"])})

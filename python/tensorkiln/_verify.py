@@ -16,7 +16,9 @@ from tensorkiln._errors import InputError
 from tensorkiln._files import FileModel, is_file_model, open_file_model, pytorch_output_names
 from tensorkiln._host import arrays_in, copy_of, is_array, to_host
 from tensorkiln._options import FilePath, path_text
+from tensorkiln._page import Report
 from tensorkiln._profile import Call
+from tensorkiln._progress import shows_progress
 from tensorkiln._signature import example_arguments
 from tensorkiln._structure import map_tensors
 
@@ -82,7 +84,7 @@ class NonFinite(QuotedCall):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Verification:
+class Verification(Report):
     """What `verify` found. It prints as a table."""
 
     ok: bool
@@ -98,10 +100,14 @@ class Verification:
     json: str
     text: str
 
+    def _finding(self) -> tuple[str, object]:
+        return "verification", json.loads(self.json)
+
     def __repr__(self) -> str:
         return self.text.rstrip()
 
 
+@shows_progress
 def verify(
     engine: Engine,
     model: object,

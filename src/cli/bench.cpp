@@ -4,9 +4,13 @@
 
 #include "cli/command.h"
 #include "cli/inputs.h"
+#include "cli/report_files.h"
 #include "compiler/compiler.h"
 #include "profile/profile.h"
+#include "report/chrome_trace.h"
 #include "runtime/resident.h"
+#include "support/file.h"
+#include "support/progress.h"
 
 namespace tensorkiln::cli {
 namespace {
@@ -73,7 +77,10 @@ Report bench(const Arguments& arguments) {
   ResidentExecution resident(model, inputs);
   for (int i = 0; i < arguments.warmup; ++i) resident.run();
   std::vector<double> times(arguments.runs);
-  std::generate(times.begin(), times.end(), [&] { return milliseconds_for_one_run(resident); });
+  for (int i = 0; i < arguments.runs; ++i) {
+    report_progress("timing runs", i, arguments.runs);
+    times[i] = milliseconds_for_one_run(resident);
+  }
 
   std::sort(times.begin(), times.end());
   const auto percentile = [&](int p) { return times[ceil_div(p * std::ssize(times), 100) - 1]; };
@@ -97,13 +104,27 @@ Report bench(const Arguments& arguments) {
     report.text += fmt::format("  {} {:.3f}", item.key(), item.value().get<double>());
   }
   report.text += fmt::format("\nthroughput: {:.1f} runs a second\n", 1000 / mean);
+  if (!arguments.profile && arguments.html.empty() && arguments.chrome_trace.empty()) return report;
+
+  constexpr int kMostCalls = 15;
+  const Profile kernels = profile(
+      resident.execution(), [&] { resident.run(); }, std::min(arguments.runs, kMostCalls));
+  const report::Findings findings{.profile = to_json(kernels),
+                                  .benchmark = {{"median_ms", percentile(50)},
+                                                {"p90_ms", percentile(90)},
+                                                {"p99_ms", percentile(99)},
+                                                {"throughput", 1000 / mean},
+                                                {"calls", arguments.runs},
+                                                {"concurrency", 1}}};
   if (arguments.profile) {
-    constexpr int kMostCalls = 15;
-    const Profile kernels = profile(
-        resident.execution(), [&] { resident.run(); }, std::min(arguments.runs, kMostCalls));
     report.text += "\n" + to_text(kernels) + "\n";
-    report.json["kernels"] = to_json(kernels);
+    report.json["kernels"] = findings.profile;
   }
+  report.write_files = [=] {
+    write_page(arguments, model, findings);
+    if (arguments.chrome_trace.empty()) return;
+    write_atomically(arguments.chrome_trace, {report::make_chrome_trace(*model, findings.profile)});
+  };
   return report;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -42,6 +43,9 @@ struct Arguments {
   std::optional<int> batch;
   int progress = 0;  ///< Above 0 for a bar, and below for none.
   bool profile = false;
+  std::string html;
+  std::vector<std::string> sources;
+  std::string chrome_trace;
 };
 
 using Json = nlohmann::ordered_json;
@@ -51,6 +55,8 @@ struct Report {
   std::string text;
   Json json;
   bool ok = true;  ///< False for a mismatch, which is a failure too.
+  /// It runs once the result is printed, so that a failure to write loses nothing.
+  std::function<void()> write_files = {};
 };
 
 Report build(const Arguments& arguments);

@@ -3,6 +3,8 @@
 #include <cstdio>
 
 #include "cli/build.h"
+#include "cli/report_files.h"
+#include "support/progress.h"
 #include "verify/data_files.h"
 #include "verify/evaluation.h"
 #include "verify/source.h"
@@ -25,12 +27,16 @@ Report evaluate(const Arguments& arguments) {
   const bool shows_progress =
       arguments.progress > 0 || (arguments.progress == 0 && isatty(STDERR_FILENO) != 0);
   HostRunner runner(subject.engine);
+  Tensors first_batch;
+  report_progress("", 0, 0);  // The bar below takes over from that of the build.
+  const ProgressListener deaf({});
   for (std::int64_t done = 0; done < samples->size();) {
     const Batch batch = samples->take(arguments.batch ? *arguments.batch : default_batch(engine));
     const std::int64_t count = batch.inputs[0].sizes[0];
     const Tensors ours = runner.run_samples(batch.inputs);
     evaluation.add(count, ours, recorded ? recorded->take(count) : unoptimised.run(batch.inputs),
                    batch.labels, batch.names);
+    if (done == 0) first_batch = batch.inputs;
     done += count;
     if (!shows_progress) continue;
     fmt::print(stderr, "\r{}{}", evaluation.progress(samples->size()),
@@ -38,7 +44,10 @@ Report evaluate(const Arguments& arguments) {
   }
   if (recorded) recorded->expect_end();
   const EvaluationReport report = evaluation.finish();
-  return {to_text(report), to_json(report), report.ok()};
+  const auto write_files = [=] {
+    write_page(arguments, subject.engine, {.evaluation = to_json(report)}, &first_batch);
+  };
+  return {to_text(report), to_json(report), report.ok(), write_files};
 }
 
 }  // namespace tensorkiln::cli

@@ -1,5 +1,6 @@
 #include "cli/build.h"
 #include "cli/inputs.h"
+#include "cli/report_files.h"
 #include "compiler/compiler.h"
 #include "compiler/report.h"
 #include "compiler/targets.h"
@@ -9,7 +10,8 @@ namespace {
 
 Json describe_step(const Step& step, const Graph& graph) {
   Json calls = Json::array();
-  for (const Origin& origin : pick(graph.origins, step.origins)) {
+  for (const std::int64_t id : step.origins) {
+    const Origin& origin = graph.origins[id];
     calls.push_back({{"call", origin.call},
                      {"module", origin.module},
                      {"file", origin.file},
@@ -65,6 +67,7 @@ Report inspect(const Arguments& arguments) {
   report.json["activation_bytes"] = largest_placement(*model).bytes;
   report.text += "\n" + describe_plan(*model);
   if (!report.text.ends_with('\n')) report.text += '\n';
+  report.write_files = [=] { write_page(arguments, model); };
   return report;
 }
 

@@ -1,13 +1,18 @@
 // The `tensorkiln` command: its options, and how results and errors leave the process.
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <limits>
+#include <optional>
 
 #include "cli/command.h"
+#include "cli/report_files.h"
 #include "compiler/compiler.h"
 #include "compiler/targets.h"
 #include "support/log.h"
+#include "support/progress_line.h"
 
 namespace tensorkiln::cli {
 namespace {
@@ -53,6 +58,9 @@ class CommandLine {
     timing.add_option("--shape", arguments_.shapes, "A random input's shape, as in x=8,3,224,224")
         ->allow_extra_args(false);
     timing.add_flag("--profile", arguments_.profile, "Also time each kernel");
+    timing.add_option("--chrome-trace", arguments_.chrome_trace,
+                      "Write the kernels' times to a file that Perfetto opens");
+    add_page_options(timing);
     timing.add_option("--warmup", arguments_.warmup, "Runs before the timing starts")
         ->check(at_least(0))
         ->capture_default_str();
@@ -60,8 +68,10 @@ class CommandLine {
         ->check(at_least(1))
         ->capture_default_str();
 
-    add_model_options(add_command(
-        "inspect", "Show the inputs, outputs and plan of an engine or a model", inspect));
+    CLI::App& inspecting = add_command(
+        "inspect", "Show the inputs, outputs and plan of an engine or a model", inspect);
+    add_page_options(inspecting);
+    add_model_options(inspecting);
 
     CLI::App& verifying =
         add_comparison("verify", "Compare an engine with a reference at every value", verify);
@@ -100,7 +110,8 @@ class CommandLine {
       constexpr std::array kLevels{LogLevel::info, LogLevel::verbose, LogLevel::debug};
       arguments_.options.log_level = kLevels[std::min<std::size_t>(verbosity_, kLevels.size()) - 1];
     }
-    const Report report = command_(arguments_);
+    check_report_files(arguments_);
+    const Report report = run_with_progress();
     const std::string text =
         json_ ? report.json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"
               : report.text;
@@ -108,11 +119,20 @@ class CommandLine {
         Error,
         std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0,
         "cannot write to standard output");
+    if (report.write_files) report.write_files();
     return report.ok ? kSuccess : kFailure;
   }
 
  private:
   using Command = Report (*)(const Arguments&);
+
+  Report run_with_progress() const {
+    std::optional<ProgressLine> line;
+    if (arguments_.progress >= 0 && Log(arguments_.options).shows(LogLevel::warning)) {
+      line.emplace(STDERR_FILENO);
+    }
+    return command_(arguments_);
+  }
 
   template <class E, class Field>
   static void add_choice(CLI::App& app, const std::string& name, Field& field, const char* help) {
@@ -195,6 +215,7 @@ class CommandLine {
     app.add_option("--model", arguments_.model, "The model that the engine was built from");
     app.add_option("--reference", arguments_.reference,
                    "A .npz file of the framework's results; with none, this is a self-check");
+    add_page_options(app);
     add_model_options(app);
     return app;
   }
@@ -232,6 +253,15 @@ class CommandLine {
         ->delimiter(',')
         ->allow_extra_args(false);
     app.add_flag("--bgr", images.bgr, "Put the blue channel first");
+  }
+
+  void add_page_options(CLI::App& app) {
+    CLI::Option* html = app.add_option("--html", arguments_.html, "Also write a page to this file");
+    app.add_option("--source", arguments_.sources,
+                   "A Python file of the model, to quote on the page; may be repeated")
+        ->allow_extra_args(false)
+        ->check(CLI::ExistingFile)
+        ->needs(html);
   }
 
   void add_inputs(CLI::App& app) {

@@ -2,6 +2,7 @@
 
 #include "cli/build.h"
 #include "cli/inputs.h"
+#include "cli/report_files.h"
 #include "compiler/model_files.h"
 #include "verify/recording.h"
 #include "verify/source.h"
@@ -51,7 +52,10 @@ Report verify(const Arguments& arguments) {
     found.notes.emplace_back(
         "With no --model, the engine's own graph stood for it, so its passes were not checked.");
   }
-  return {to_text(found), to_json(found), found.ok()};
+  const auto write_files = [=] {
+    write_page(arguments, subject.engine, {.verification = to_json(found)}, &inputs);
+  };
+  return {to_text(found), to_json(found), found.ok(), write_files};
 }
 
 }  // namespace tensorkiln::cli

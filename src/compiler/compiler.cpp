@@ -13,6 +13,7 @@
 #include "passes/passes.h"
 #include "passes/quantization.h"
 #include "passes/rewrite.h"
+#include "support/progress.h"
 #include "targets/cpu/target.h"
 #include "targets/cuda/target.h"
 
@@ -36,8 +37,9 @@ std::shared_ptr<const CompiledModel> prepare(
   abilities.conv_prologue &= fuses_calls;
   const auto plan = [&](Graph stretch) {
     stretch = frontends::spell_grid_samples(std::move(stretch));
-    return make_plan(target.lower(lower_quantized(std::move(stretch), log), data.numerics, log),
-                     abilities, log);
+    stretch = target.lower(lower_quantized(std::move(stretch), log), data.numerics, log);
+    report_progress("planning", 0, 0);
+    return make_plan(std::move(stretch), abilities, log);
   };
   Routines routines = make_routines(partitions ? partitions->rest() : data.graph, plan, log);
   routines.delegate = partitions;

@@ -7,6 +7,7 @@
 #include "frontends/mxnet/import.h"
 #include "frontends/onnx/import.h"
 #include "support/file.h"
+#include "support/progress.h"
 
 namespace tensorkiln {
 namespace {
@@ -73,6 +74,7 @@ Graph import_joining_axes(Import read, const std::filesystem::path& path, Import
 }  // namespace
 
 Graph import_model(std::filesystem::path path, ImportOptions import, CompileOptions& options) {
+  report_progress("reading the model", 0, 0);
   load_plugins(options.plugins);
   if (!import.contents) path = frontends::mxnet::complete_prefix(path);
   const FileFormat format = format_of(path, import);

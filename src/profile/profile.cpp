@@ -7,6 +7,7 @@
 #include "ir/short_place.h"
 #include "profile/limits.h"
 #include "profile/work.h"
+#include "support/progress.h"
 #include "support/table.h"
 
 namespace tensorkiln {
@@ -52,6 +53,7 @@ Profile profile(Execution& execution, const std::function<void()>& call, int cal
   const Timing timing(execution.executor(), add_run);
   constexpr int kWarmUpCalls = 2;
   for (int i = -kWarmUpCalls; i < calls; ++i) {
+    report_progress("profiling", i + kWarmUpCalls, calls + kWarmUpCalls);
     kernels.assign(steps.size(), {});
     call();
     for (std::size_t step = 0; step < steps.size() && i >= 0; ++step) {

@@ -1,5 +1,8 @@
 #include "runtime/compiled_model.h"
 
+#include "ir/short_place.h"
+#include "support/progress.h"
+
 namespace tensorkiln {
 namespace {
 
@@ -28,6 +31,14 @@ std::vector<bool> find_open_outputs(const Graph& graph) {
     return !all_of(graph.type(output.value).shape,
                    [&](const Dim& size) { return size.is_bound(given); });
   });
+}
+
+/// Such as "#3 conv+add+max layer1.0.conv1 (resnet.py:92)".
+std::string step_name(const Graph& graph, const Step& step, std::size_t number) {
+  const Origin origin = step.origins.empty() ? Origin{} : graph.origins[step.origins[0]];
+  const bool has_module = origin.line > 0 && !origin.module.empty();
+  return fmt::format("#{} {}{}{}", number, step.summary(), has_module ? " " + origin.module : "",
+                     place_in_brackets(origin));
 }
 
 Held upload(const Tensor& constant, Device device, Executor& executor) {
@@ -82,9 +93,15 @@ const BuiltModel& CompiledModel::built() const {
       built->externals.emplace_back(find_program(*op.as<ops::Foreign>(), device()));
     }
   }
+  std::size_t first_step = 0;
   for (const Plan& plan : plans()) {
+    report_progress("preparing kernels", std::ssize(built->programs), std::ssize(plans()));
+    const auto name_step = [&](std::size_t step) {
+      return step_name(graph(), plan.steps[step], first_step + step);
+    };
     built->programs.push_back(
-        target_.build({plan, options_, data_.numerics, data_.choices, Log(options_)}));
+        target_.build({plan, options_, data_.numerics, data_.choices, Log(options_), name_step}));
+    first_step += plan.steps.size();
   }
   if (!routines_.constants.empty()) {
     const std::unique_ptr<Executor> executor = built->programs.front()->executor();

@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "support/progress_line.h"
+
 namespace tensorkiln {
 
 Log::Log(const Options& options) : callback_(options.log) {
@@ -14,7 +16,10 @@ Log::Log(const Options& options) : callback_(options.log) {
     level_ = parse_enum<LogLevel>(text, "TENSORKILN_LOG");
   }
   if (!callback_) {
-    callback_ = [](LogLevel, std::string_view record) { fmt::print(stderr, "{}\n", record); };
+    callback_ = [](LogLevel, std::string_view record) {
+      ProgressLine::make_way();
+      fmt::print(stderr, "{}\n", record);
+    };
   }
 }
 

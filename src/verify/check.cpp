@@ -2,6 +2,7 @@
 
 #include "compiler/model_files.h"
 #include "ops/control.h"
+#include "support/progress.h"
 #include "verify/difference.h"
 #include "verify/source.h"
 #include "verify/tolerance.h"
@@ -143,6 +144,7 @@ class Checker {
     TK_REQUIRE(Error, all_of(pieces, [](const Piece& piece) { return piece.work() <= kMostWork; }),
                "that would take too long");
 
+    report_progress("checking", 0, 0);
     const Tensors actual = HostRunner(engine_).run(inputs);
     std::optional<Tensors> expected = framework_.run ? framework_.run(inputs) : std::nullopt;
     const std::string other = expected ? framework_.name : "the unoptimised model (a self-check)";

@@ -4,6 +4,8 @@
 #include <random>
 #include <span>
 
+#include "runtime/host_run.h"
+
 namespace tensorkiln::verification {
 namespace {
 
@@ -31,31 +33,7 @@ Tensor filled_up(const Tensor& rows, std::int64_t batch) {
 
 }  // namespace
 
-Tensors HostRunner::run(const Tensors& inputs) {
-  const Graph& graph = model().graph();
-  TK_REQUIRE(InputError, inputs.size() == graph.inputs().size(), "expected {} inputs, got {}",
-             graph.inputs().size(), inputs.size());
-  Tensors own = inputs;
-  for (const Port& output : graph.outputs) {
-    if (output.overwrites < 0) continue;
-    Tensor& written = own[output.overwrites];
-    written = written.clone(written.dtype);
-  }
-  const auto first = static_cast<int>(own.size());
-  for (int port = 0; port < first; ++port) execution_.bind(port, own[port].view());
-  Tensors results(model().outputs().size());
-  const auto allocate = [&](int port, const Ints& sizes) {
-    results[port - first] = Tensor::empty(model().outputs()[port - first].dtype, sizes);
-    return results[port - first].view();
-  };
-  for (int port = first; port < first + std::ssize(results); ++port) {
-    if (!model().is_open(port - first))
-      execution_.bind(port, allocate(port, execution_.shape(port)));
-  }
-  execution_.run(nullptr, allocate);
-  execution_.executor().wait(nullptr);
-  return results;
-}
+Tensors HostRunner::run(const Tensors& inputs) { return run_on_host(execution_, inputs); }
 
 Tensors HostRunner::run_samples(const Tensors& inputs) {
   return run_in_batches(model(), inputs, [&](const Tensors& batch) { return run(batch); });

@@ -4,6 +4,7 @@
 
 #include "compiler/compiler.h"
 #include "ir/magnitudes.h"
+#include "support/progress.h"
 #include "verify/blame.h"
 #include "verify/difference.h"
 #include "verify/source.h"
@@ -246,6 +247,7 @@ Report verify_engine(const SharedModel& engine, const Graph& source, const Tenso
     reference->values[LabelledGraph::output_label(i)] = reference->outputs[i];
   }
 
+  report_progress("comparing", 0, 0);
   Comparison comparison(*engine, source, inputs, outputs, *reference);
   comparison.compare_values(report);
   comparison.compare_outputs(report);

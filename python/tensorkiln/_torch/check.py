@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from tensorkiln import _native
 from tensorkiln._engine import Engine
 from tensorkiln._log import Log
 from tensorkiln._shapes import Ranges
@@ -28,6 +29,7 @@ def check_engine(
     if engine.device != "cpu" and not torch.cuda.is_available():
         log("info", "The engine was not checked, because this PyTorch cannot use the GPU.")
         return
+    _native.report_stage("checking")
     points: list[dict[str, int]] = [{}]
     if ranges:
         points += [

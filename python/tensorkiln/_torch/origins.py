@@ -14,6 +14,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 import tensorkiln
+from tensorkiln._sources import remember_running_file
 
 _INTERNAL = tuple(os.path.dirname(str(each.__file__)) + os.sep for each in (torch, tensorkiln))
 _FRAME = re.compile(r'File "(.+)", line (\d+), in (\S+)(?:\n +(?!File ")(\S.*))?')
@@ -33,6 +34,7 @@ class Place:
 
     @classmethod
     def at(cls, file: str, line: int, function: str) -> "Place":
+        remember_running_file(file)
         return cls(file, line, function, linecache.getline(file, line).strip())
 
     @classmethod

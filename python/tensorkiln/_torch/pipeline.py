@@ -11,6 +11,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
+from tensorkiln import _native
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln._log import Log
 from tensorkiln._native import Importer
@@ -81,7 +82,9 @@ def import_source(
     output_names: Sequence[str] = (),
 ) -> Imported:
     """Captures and converts the model, and logs its calls."""
+    _native.report_stage("capturing the model")
     with EXPORT_LOCK, source.capture(shapes) as (capture, ranges):
+        _native.report_stage("converting")
         if output_names:
             _name_outputs(capture, output_names, source.names)
         dense = sorted(

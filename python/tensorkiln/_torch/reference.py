@@ -48,6 +48,7 @@ def import_and_record(
     graph = _native.SourceGraph.of_importer(imported.importer)
     if not records:
         return graph, None, []
+    _native.report_stage("running PyTorch")
     reference, notes = _native.Reference("PyTorch"), []
     with as_reference(source.module(), source.gpu() is not None):
         # The outputs are the model's own, so that a fault in the capture shows too.

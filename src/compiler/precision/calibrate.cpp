@@ -8,7 +8,9 @@
 #include "ops/quantize.h"
 #include "passes/passes.h"
 #include "passes/quantization.h"
+#include "runtime/host_run.h"
 #include "support/parallel.h"
+#include "support/progress.h"
 
 namespace tensorkiln {
 namespace {
@@ -46,11 +48,13 @@ std::map<Value, double> find_limits(const Graph& graph, const Batches& batches,
   if (values.empty()) return {};
   Execution execution(build(probe_of(graph, values), Trial::exact));
   std::vector<Histogram> histograms(values.size());
+  std::int64_t done = 0;
   batches([&](const Tensors& batch) {
+    report_progress("calibrating", done++, 0);
     // A fused ReLU or pool may drop it before any value that is observed.
     TK_REQUIRE(InputError, !any_of(batch, contains_nan),
                "INT8 has no NaN or infinity, but an input does");
-    const Tensors results = run_batch(execution, batch);
+    const Tensors results = run_on_host(execution, batch);
     run_in_parallel(std::ssize(values), [&](std::int64_t i) {
       const auto count = static_cast<std::size_t>(results[i].elements());
       TK_REQUIRE(InputError, histograms[i].add({results[i].as<float>(), count}),

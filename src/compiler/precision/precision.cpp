@@ -7,16 +7,18 @@
 #include "compiler/precision/calibrate.h"
 #include "compiler/precision/overrides.h"
 #include "compiler/precision/pin_search.h"
+#include "compiler/precision/samples.h"
 #include "ops/quantize.h"
 #include "passes/quantization.h"
+#include "runtime/host_run.h"
 
 namespace tensorkiln {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// In the L2 norm. NaN and infinity must be where the reference has them.
-double relative_error(const Tensor& actual, const Tensor& expected) {
+/// What a `tolerance` bounds. NaN and infinity must be where the reference has them.
+double relative_l2_error(const Tensor& actual, const Tensor& expected) {
   if (actual.sizes != expected.sizes) return kInfinity;
   const Tensor ours = actual.dense(DType::float64);
   const Tensor theirs = expected.dense(DType::float64);
@@ -103,7 +105,7 @@ class Optimizer {
 
   std::vector<Tensors> results_of(Graph graph, Trial trial) const {
     Execution execution(build_(std::move(graph), trial));
-    return map(kept_, [&](const Tensors& batch) { return run_batch(execution, batch); });
+    return map(kept_, [&](const Tensors& batch) { return run_on_host(execution, batch); });
   }
 
   /// Adds pins. The user's own stay as they are.
@@ -139,7 +141,7 @@ class Optimizer {
       double worst = 0;
       for (std::size_t i = 0; i < results.size(); ++i) {
         for (std::size_t k = 0; k < results[i].size(); ++k) {
-          worst = std::max(worst, relative_error(results[i][k], expected[i][k]));
+          worst = std::max(worst, relative_l2_error(results[i][k], expected[i][k]));
         }
       }
       log(LogLevel::verbose, "With {} pinned to FP32 the error is {:.3g}", chosen.size(), worst);

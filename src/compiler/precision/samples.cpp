@@ -120,22 +120,4 @@ void read_samples(const Graph& graph, const std::function<std::optional<Sample>(
   TK_REQUIRE(InputError, any, "calibration has no samples");
 }
 
-Tensors run_batch(Execution& execution, const Tensors& batch) {
-  const CompiledModel& model = execution.model();
-  const int first = static_cast<int>(batch.size());
-  // A model may write to its inputs.
-  const Tensors inputs = map(batch, [](const Tensor& x) { return owned_copy(x, x.dtype); });
-  for (int port = 0; port < first; ++port) execution.bind(port, inputs[port].view());
-  Tensors results(model.outputs().size());
-  const auto allocate = [&](int port, const Ints& sizes) {
-    return (results[port - first] = Tensor::empty(model.outputs()[port - first].dtype, sizes))
-        .view();
-  };
-  for (int port = first; port < first + std::ssize(results); ++port) {
-    if (!model.is_open(port - first)) execution.bind(port, allocate(port, execution.shape(port)));
-  }
-  execution.run(nullptr, allocate);
-  return results;
-}
-
 }  // namespace tensorkiln

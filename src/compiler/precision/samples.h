@@ -16,7 +16,4 @@ using Batches = std::function<void(const BatchVisitor&)>;
 void read_samples(const Graph& graph, const std::function<std::optional<Sample>()>& next,
                   const BatchVisitor& visit);
 
-/// The results for a batch, which is left as it is.
-Tensors run_batch(Execution& execution, const Tensors& batch);
-
 }  // namespace tensorkiln

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "support/progress.h"
 #include "targets/tensorrt/wide_integers.h"
 
 namespace tensorkiln::tensorrt {
@@ -82,6 +83,8 @@ bool Partitions::find_rejections() {
     }
   }
   for (std::size_t i = 0; i < parts().size() && !found; ++i) {
+    report_progress("building TensorRT partitions", static_cast<std::int64_t>(i),
+                    std::ssize(parts()));
     const std::string reason = build(parts()[i]);
     found = !reason.empty();
     if (found) blame(split_.nodes[i], reason, build);

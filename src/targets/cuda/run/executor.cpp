@@ -138,6 +138,7 @@ class CudaExecutor final : public Executor {
                                bindings, ports, capture_stream_.get());
       return timer(program, bindings, timed_run(program, frame, static_cast<CUstream>(stream)));
     }
+    if (!launches_graphs_) return launch_singly(program, bindings, ports);
     recording->aim_at(ports);
     TK_DRIVER(cuGraphLaunch, recording->executable.get(), static_cast<CUstream>(stream));
   }
@@ -261,6 +262,8 @@ class CudaExecutor final : public Executor {
   LibraryHandles handles_;
   std::optional<CUstream> stream_;  ///< During a call.
   std::optional<unsigned long long> last_stream_id_;
+  /// A profiler may need each kernel launched inside its NVTX range.
+  bool launches_graphs_ = environment_variable("TENSORKILN_CUDA_GRAPHS") != "off";
   bool caller_captures_ = false;
   bool has_launched_ = false;  ///< In this call.
   bool results_are_on_host_ = false;

@@ -10,7 +10,8 @@
 namespace tensorkiln::cuda {
 
 CudaProgram::CudaProgram(const BuildRequest& request)
-    : resources_(Gpu::get(request.options.device), request.plan, request.options.cache_dir) {
+    : resources_(Gpu::get(request.options.device), request.plan, request.options.cache_dir),
+      names_(request.plan.steps.size(), request.name_step) {
   const Gpu::Scope scope(resources_.gpu());
   selection_ = select_kernels(request, resources_);
   resources_.drop_unused_functions();
@@ -36,6 +37,7 @@ void CudaProgram::launch(Frame& frame) const {
 }
 
 void CudaProgram::launch_step(std::size_t step, Frame& frame) const {
+  const StepNames::Range range(names_, step);
   frame.backwards = step % 2 == 1;
   if (has_work(step, frame.bindings)) selection_.steps[step].launch(frame);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "targets/cuda/run/step_names.h"
 #include "targets/cuda/run/tuner.h"
 
 namespace tensorkiln::cuda {
@@ -23,6 +24,7 @@ class CudaProgram final : public Program {
   bool has_work(std::size_t step, const Bindings& bindings) const;
 
   mutable Resources resources_;
+  StepNames names_;
   Selection selection_;
   std::int64_t tuned_workspace_bytes_ = 0;
 };
