@@ -229,8 +229,8 @@ def use_large_model(action: str, path: Path, x: Any) -> tuple[float, int, int, l
     """Seconds, the most resident bytes, those that no file backs in the end, and the results."""
     saved, results = path.with_suffix(".kiln"), []
     before, start = status_bytes("VmRSS"), time.perf_counter()
-    if action == "Build, run and save":
-        kept = tk.compile(path, target="cpu", check=False, threads=1)
+    if action.startswith("Build"):
+        kept = tk.compile(path, target="cpu", check="check" in action, threads=1)
         results = [kept(x)]
         kept.save(saved)
     elif action == "Load and run":
@@ -249,7 +249,8 @@ def measure_large_model(gigabytes: float, folder: Path) -> None:
     expected = in_new_process(run_reference, path, x)
     print_row(f"{size / 1e9:.2f} GB of weights", "Wall time, s", "Peak", "Not mapped, at the end")
     print_row(*["---"] * 4)
-    for action in ("Build, run and save", "Load and run", "Inspect the engine file"):
+    builds = "Build, run and save", "Build, check, run and save"
+    for action in (*builds, "Load and run", "Inspect the engine file"):
         seconds, peak, own, results = in_new_process(use_large_model, action, path, x)
         print_row(action, f"{seconds:.1f}", f"{peak / size:.2f}x", f"{own / size:.2f}x")
         if results:

@@ -57,9 +57,13 @@ std::vector<Partition> list_partitions(const CompiledModel& model) {
     if (partitions.empty() || partitions.back().target != own) partitions.push_back({own, {}});
     Ints& origins = partitions.back().origins;
     origins.insert(origins.end(), stage.origins.begin(), stage.origins.end());
+  });
+  for (Partition& partition : partitions) {
+    if (partition.target != own) continue;
+    Ints& origins = partition.origins;
     std::sort(origins.begin(), origins.end());
     origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
-  });
+  }
   // Alone, it also has the calls that were folded or removed.
   if (all_of(partitions, [&](const Partition& each) { return each.target == own; })) {
     return {{own, iota(0, std::ssize(model.graph().origins))}};

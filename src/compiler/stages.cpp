@@ -13,6 +13,7 @@ namespace tensorkiln {
 namespace {
 
 using SymbolSet = std::set<std::int64_t>;
+using LabelPlaces = std::multimap<Value, const Label*>;
 
 void insert_symbols(const Shape& shape, SymbolSet& symbols) {
   for (const Dim& size : shape) {
@@ -99,6 +100,15 @@ struct Levels {
       if (!node->op.is_barrier()) level = needed[node->output().id];
       for (const Value input : node->inputs) needed[input.id] = std::min(needed[input.id], level);
     }
+    kernels.resize(last + 1);
+    barriers.resize(last + 1);
+    for (const Node& node : graph.nodes()) {
+      if (node.op.is_barrier()) {
+        barriers[of(node)].push_back(&node);
+      } else if (!graph.is_constant(node)) {
+        kernels[of(node)].push_back(&node);
+      }
+    }
   }
 
   int of(const Node& node) const { return of_value[node.output().id]; }
@@ -106,6 +116,8 @@ struct Levels {
   std::vector<int> of_value;
   std::map<std::int64_t, int> of_symbol;  ///< The first level that may use it.
   int last = 0;
+  std::vector<std::vector<const Node*>> kernels;  ///< By level.
+  std::vector<std::vector<const Node*>> barriers;
 
  private:
   void place_early(const Graph& graph, const Node& node) {
@@ -197,14 +209,14 @@ class Stager {
     for (const Port& output : graph.outputs) wanted.insert(output.value);
     std::vector<std::vector<const Node*>> stretches(levels.last + 1);
     for (int level = levels.last; level >= 0; --level) {
-      for (const Node& node : graph.nodes()) {
-        if (node.op.is_barrier() && levels.of(node) == level) {
-          wanted.insert(node.inputs.begin(), node.inputs.end());
-        }
+      for (const Node* node : levels.barriers[level]) {
+        wanted.insert(node->inputs.begin(), node->inputs.end());
       }
       stretches[level] = gather_stretch(graph, levels, level, wanted);
     }
 
+    LabelPlaces labels;
+    for (const Label& label : graph.labels) labels.emplace(label.value, &label);
     Routine routine = outline_of(graph);
     assume_bounds(graph, routine.assumptions);
     for (int level = 0; level <= levels.last; ++level) {
@@ -212,16 +224,14 @@ class Stager {
         return levels.of(node) == level && wanted.contains(node.output());
       };
       if (!stretches[level].empty()) {
-        routine.stages.push_back(stretch(graph, stretches[level], is_handed_on));
+        routine.stages.push_back(stretch(graph, labels, stretches[level], is_handed_on));
       }
       SymbolSet known = on_entry;
       for (const auto& [id, first] : levels.of_symbol) {
         if (first <= level) known.insert(id);
       }
-      for (const Node& node : graph.nodes()) {
-        if (node.op.is_barrier() && levels.of(node) == level) {
-          routine.stages.push_back(barrier(graph, node, known));
-        }
+      for (const Node* node : levels.barriers[level]) {
+        routine.stages.push_back(barrier(graph, *node, known));
       }
     }
     note_lifetimes(graph, routine);
@@ -233,26 +243,32 @@ class Stager {
                                                  int level, std::set<Value>& wanted) {
     std::vector<const Node*> nodes;
     std::set<Value> read;
-    for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-      if (node->op.is_barrier() || graph.is_constant(*node)) continue;
-      const Value result = node->output();
-      const bool is_here = levels.of(*node) == level;
-      if (read.contains(result) && !is_here && !is_free(graph, *node)) {
-        wanted.insert(result);
-      } else if (read.contains(result) || (is_here && wanted.contains(result))) {
-        nodes.push_back(&*node);
+    for (const Node* node : levels.kernels[level]) {
+      if (wanted.contains(node->output())) read.insert(node->output());
+    }
+    // Latest first, since a node only reads what comes before it.
+    while (!read.empty()) {
+      const Value result = read.extract(std::prev(read.end())).value();
+      const Node* node = graph.producer(result);
+      if (node == nullptr || node->op.is_barrier() || graph.is_constant(*node)) continue;
+      if (levels.of(*node) == level || is_free(graph, *node)) {
+        nodes.push_back(node);
         read.insert(node->inputs.begin(), node->inputs.end());
+      } else {
+        wanted.insert(result);
       }
     }
     std::reverse(nodes.begin(), nodes.end());
     return nodes;
   }
 
-  Stage stretch(const Graph& graph, const std::vector<const Node*>& nodes,
+  Stage stretch(const Graph& graph, const LabelPlaces& labels,
+                const std::vector<const Node*>& nodes,
                 const std::function<bool(const Node&)>& is_handed_on) {
     Stage stage;
     Graph part = empty_graph();
     SymbolSet symbols;
+    std::set<int> origins;
     std::map<Value, Value> inner;
     const auto read = [&](Value value) {
       if (const auto found = inner.find(value); found != inner.end()) return found->second;
@@ -267,16 +283,19 @@ class Stager {
       inner[node->output()] = result;
       symbols.merge(symbols_of(*node));
       const int origin = node->provenance.origin;
-      if (origin >= 0 && !contains(stage.origins, origin)) stage.origins.push_back(origin);
+      if (origin >= 0 && origins.insert(origin).second) stage.origins.push_back(origin);
       if (!is_handed_on(*node)) continue;
       stage.outputs.push_back(node->output());
       part.outputs.push_back({fmt::format("out{}", node->output().id), result});
     }
-    for (const Label& label : graph.labels) {
-      // A view may be computed again in a later stretch, and is labelled in the first.
-      if (inner.contains(label.value) && !contains(stage.inputs, label.value) &&
-          placed_labels_.insert(label.name).second) {
-        part.labels.push_back({label.name, inner[label.value], label.origin});
+    for (const auto& [outer, own] : inner) {
+      if (part.producer(own) == nullptr) continue;
+      for (auto [place, end] = labels.equal_range(outer); place != end; ++place) {
+        // A view may be computed again in a later stretch, and is labelled in the first.
+        const Label& label = *place->second;
+        if (placed_labels_.insert(label.name).second) {
+          part.labels.push_back({label.name, own, label.origin});
+        }
       }
     }
     stage.symbols = {symbols.begin(), symbols.end()};

@@ -158,7 +158,7 @@ const Wire* Scope::before_widening(const Wire& x) const {
 
 int Scope::outermost_origin() const {
   if (outer_ != nullptr) return outer_->outermost_origin();
-  return origin_ != nullptr ? static_cast<int>(origin_ - graph_.origins.data()) : -1;
+  return origin_ != nullptr ? static_cast<int>(origin_ - graph_.origins.list().data()) : -1;
 }
 
 Wire Scope::in_own_type(Value value) {

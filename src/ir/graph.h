@@ -93,7 +93,7 @@ struct Label {
 class Graph {
  public:
   std::vector<Symbol> symbols;
-  std::vector<Origin> origins;
+  Origins origins;
   std::vector<Assumption> assumptions;
   std::vector<Port> outputs;
   std::vector<Label> labels;

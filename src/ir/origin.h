@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <string>
+#include <vector>
 
 namespace tensorkiln {
 
@@ -19,6 +21,29 @@ struct Origin {
     return file + (line > 0 ? ":" + std::to_string(line) : "") + ", in " + function +
            (source.empty() ? "" : ": " + source);
   }
+};
+
+/// A model's calls. Copies share one list, so a graph's many bodies and stretches cost nothing.
+/// Only whoever imports the model adds to it.
+class Origins {
+ public:
+  // With no move, which would leave no list behind.
+  Origins() = default;
+  Origins(const Origins&) = default;
+  Origins& operator=(const Origins&) = default;
+  ~Origins() = default;
+
+  void push_back(Origin origin) { list_->push_back(std::move(origin)); }
+
+  const std::vector<Origin>& list() const { return *list_; }
+  std::size_t size() const { return list_->size(); }
+  const Origin& operator[](std::size_t index) const { return (*list_)[index]; }
+  const Origin& at(std::size_t index) const { return list_->at(index); }
+  auto begin() const { return list_->cbegin(); }
+  auto end() const { return list_->cend(); }
+
+ private:
+  std::shared_ptr<std::vector<Origin>> list_ = std::make_shared<std::vector<Origin>>();
 };
 
 }  // namespace tensorkiln

@@ -53,8 +53,14 @@ Siblings find_siblings(const Graph& graph) {
 Graph merge_products(const Graph& graph) {
   const Siblings siblings = find_siblings(graph);
   std::map<Value, const Siblings::value_type*> family_of;
+  std::map<Value, Dim> start_of;
   for (const auto& family : siblings) {
-    for (const Projection& projection : family.second) family_of[projection.result] = &family;
+    Dim start = 0;
+    for (const Projection& projection : family.second) {
+      family_of[projection.result] = &family;
+      start_of.emplace(projection.result, start);
+      start = start + graph.type(projection.result).shape.back();
+    }
   }
 
   std::map<const Siblings::value_type*, Value> merged;
@@ -78,11 +84,8 @@ Graph merge_products(const Graph& graph) {
             whole->second = builder.add(whole->second, builder.concat(biases, 0));
           }
         }
-        Dim start = 0;
-        for (auto p = projections.begin(); p->result != node.output(); ++p) {
-          start = start + graph.type(p->result).shape.back();
-        }
-        return builder.slice(whole->second, -1, start, graph.type(node.output()).shape.back());
+        return builder.slice(whole->second, -1, start_of.at(node.output()),
+                             graph.type(node.output()).shape.back());
       });
 }
 

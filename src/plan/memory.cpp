@@ -1,27 +1,101 @@
 #include "plan/memory.h"
 
+#include <map>
+#include <set>
+#include <utility>
+
 namespace tensorkiln {
 namespace {
 
 /// By lifetime, those that overlap it.
 using Neighbours = std::vector<std::vector<int>>;
 
-/// Fills in the neighbours, and gives the most bytes that are alive at once.
-std::int64_t find_neighbours(const std::vector<Lifetime>& lifetimes, Neighbours& neighbours) {
-  std::int64_t peak = 0;
+/// Nothing if so many are alive together that listing the pairs would not take linear time.
+std::optional<Neighbours> find_neighbours(const std::vector<Lifetime>& lifetimes) {
+  constexpr std::size_t kMostAlive = 256;
+  Neighbours neighbours(lifetimes.size());
   std::vector<int> alive;
   for (int i = 0; i < std::ssize(lifetimes); ++i) {
     std::erase_if(alive, [&](int other) { return lifetimes[other].last < lifetimes[i].first; });
-    std::int64_t bytes = lifetimes[i].bytes;
-    for (const int other : alive) {
-      neighbours[other].push_back(i);
-      bytes += lifetimes[other].bytes;
-    }
+    if (alive.size() >= kMostAlive) return std::nullopt;
+    for (const int other : alive) neighbours[other].push_back(i);
     neighbours[i] = alive;
     alive.push_back(i);
-    peak = std::max(peak, bytes);
   }
-  return peak;
+  return neighbours;
+}
+
+std::int64_t most_bytes_alive(const Plan& plan, const std::vector<Lifetime>& lifetimes) {
+  Ints alive(plan.steps.size() + 1);
+  for (const Lifetime& lifetime : lifetimes) {
+    alive[lifetime.first] += lifetime.bytes;
+    alive[lifetime.last + 1] -= lifetime.bytes;
+  }
+  std::partial_sum(alive.begin(), alive.end(), alive.begin());
+  return *std::max_element(alive.begin(), alive.end());
+}
+
+/// The gaps of an arena that has no end.
+class Gaps {
+ public:
+  /// From the smallest gap that is large enough.
+  std::int64_t take(std::int64_t bytes) {
+    const auto found = by_size_.lower_bound({bytes, 0});
+    if (found == by_size_.end()) return std::exchange(top_, top_ + bytes);
+    const auto [size, start] = *found;
+    remove(start);
+    if (size > bytes) add(start + bytes, start + size);
+    return start;
+  }
+
+  void give_back(std::int64_t start, std::int64_t end) {
+    if (ends_.contains(end)) end = remove(end);
+    if (const auto next = ends_.lower_bound(start);
+        next != ends_.begin() && std::prev(next)->second == start) {
+      start = std::prev(next)->first;
+      remove(start);
+    }
+    if (end == top_) {
+      top_ = start;
+    } else {
+      add(start, end);
+    }
+  }
+
+ private:
+  void add(std::int64_t start, std::int64_t end) {
+    ends_[start] = end;
+    by_size_.emplace(end - start, start);
+  }
+
+  /// Gives its end.
+  std::int64_t remove(std::int64_t start) {
+    const std::int64_t end = ends_.extract(start).mapped();
+    by_size_.erase({end - start, start});
+    return end;
+  }
+
+  std::map<std::int64_t, std::int64_t> ends_;  ///< By start.
+  std::set<std::pair<std::int64_t, std::int64_t>> by_size_;
+  std::int64_t top_ = 0;  ///< Everything above is free.
+};
+
+/// Gives each buffer its place when it is first used, as an allocator would.
+Placement place_as_needed(const Plan& plan, const std::vector<Lifetime>& lifetimes) {
+  Placement placement{Ints(plan.buffers.size(), -1)};
+  Gaps gaps;
+  std::multimap<int, const Lifetime*> alive;  // By last step.
+  for (const Lifetime& lifetime : lifetimes) {
+    while (!alive.empty() && alive.begin()->first < lifetime.first) {
+      const Lifetime& dead = *alive.extract(alive.begin()).mapped();
+      gaps.give_back(placement.offsets[dead.buffer], placement.offsets[dead.buffer] + dead.bytes);
+    }
+    const std::int64_t offset = lifetime.bytes > 0 ? gaps.take(lifetime.bytes) : 0;
+    if (lifetime.bytes > 0) alive.emplace(lifetime.last, &lifetime);
+    placement.offsets[lifetime.buffer] = offset;
+    placement.bytes = std::max(placement.bytes, offset + lifetime.bytes);
+  }
+  return placement;
 }
 
 /// Puts each buffer in turn in the lowest gap that its placed neighbours leave.
@@ -45,6 +119,27 @@ Placement place_in_order(const Plan& plan, const std::vector<Lifetime>& lifetime
     placement.bytes = std::max(placement.bytes, offset + lifetime.bytes);
   }
   return placement;
+}
+
+Placement place_largest_first(const Plan& plan, const std::vector<Lifetime>& lifetimes,
+                              const Neighbours& neighbours, std::int64_t peak) {
+  // Largest first is usually the best there is. Where it is not, the buffers that set the arena's
+  // size go to the front, and the others are fitted round them.
+  Ints order = iota(0, std::ssize(lifetimes));
+  std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
+    return lifetimes[a].bytes > lifetimes[b].bytes;
+  });
+  Placement latest = place_in_order(plan, lifetimes, neighbours, order);
+  Placement best = latest;
+  constexpr int kAttempts = 8;
+  for (int attempt = 0; attempt < kAttempts && best.bytes > peak; ++attempt) {
+    std::stable_partition(order.begin(), order.end(), [&](std::int64_t index) {
+      return latest.offsets[lifetimes[index].buffer] + lifetimes[index].bytes == latest.bytes;
+    });
+    latest = place_in_order(plan, lifetimes, neighbours, order);
+    if (latest.bytes < best.bytes) best = latest;
+  }
+  return best;
 }
 
 }  // namespace
@@ -72,27 +167,12 @@ std::vector<Lifetime> find_lifetimes(const Plan& plan, const Bindings& bindings)
 
 Placement place_buffers(const Plan& plan, const Bindings& bindings) {
   const std::vector<Lifetime> lifetimes = find_lifetimes(plan, bindings);
-  Neighbours neighbours(lifetimes.size());
-  const std::int64_t peak = find_neighbours(lifetimes, neighbours);
-
-  // Largest first is usually the best there is. Where it is not, the buffers that set the arena's
-  // size go to the front, and the others are fitted round them.
-  Ints order = iota(0, std::ssize(lifetimes));
-  std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
-    return lifetimes[a].bytes > lifetimes[b].bytes;
-  });
-  Placement latest = place_in_order(plan, lifetimes, neighbours, order);
-  Placement best = latest;
-  constexpr int kAttempts = 8;
-  for (int attempt = 0; attempt < kAttempts && best.bytes > peak; ++attempt) {
-    std::stable_partition(order.begin(), order.end(), [&](std::int64_t index) {
-      return latest.offsets[lifetimes[index].buffer] + lifetimes[index].bytes == latest.bytes;
-    });
-    latest = place_in_order(plan, lifetimes, neighbours, order);
-    if (latest.bytes < best.bytes) best = latest;
-  }
-  best.peak_alive = peak;
-  return best;
+  const std::int64_t peak = most_bytes_alive(plan, lifetimes);
+  const std::optional<Neighbours> neighbours = find_neighbours(lifetimes);
+  Placement placement = neighbours ? place_largest_first(plan, lifetimes, *neighbours, peak)
+                                   : place_as_needed(plan, lifetimes);
+  placement.peak_alive = peak;
+  return placement;
 }
 
 }  // namespace tensorkiln

@@ -13,15 +13,6 @@
 namespace tensorkiln {
 namespace {
 
-Operand piece_of(Operand whole, const Graph& graph, const Node& concat, int piece) {
-  const std::int64_t axis = concat.op.as<ops::Concat>()->axis;
-  for (int i = 0; i < piece; ++i) {
-    whole.offset = whole.offset + graph.type(concat.inputs[i]).shape[axis] * whole.strides[axis];
-  }
-  whole.shape = graph.type(concat.inputs[piece]).shape;
-  return whole;
-}
-
 /// Whether a product's kernels can walk the input as it lies.
 bool suits_product(const Step& step, int index) {
   const Operand& input = step.inputs[index];
@@ -101,8 +92,7 @@ class Planner {
       const std::optional<Storage>& storage = storages_[value.id];
       if (!storage) continue;
       if (const std::optional<Value> whole = storage->whole) {
-        operands_[value.id] =
-            piece_of(operand_of(*whole), graph_, *graph_.producer(*whole), storage->piece);
+        operands_[value.id] = piece_of(*graph_.producer(*whole), storage->piece);
       } else if (storage->output >= 0) {
         operands_[value.id] = port_operand(output_port(storage->output), graph_.type(value));
       } else {
@@ -120,6 +110,19 @@ class Planner {
       operand = Operand{data->dtype, to_shape(data->sizes), to_shape(data->strides), 0, buffer};
     }
     return *operand;
+  }
+
+  /// Where an input of a concatenation lies within its result.
+  Operand piece_of(const Node& concat, int piece) {
+    const std::int64_t axis = concat.op.as<ops::Concat>()->axis;
+    Shape& starts = piece_starts_.try_emplace(&concat, Shape{0}).first->second;
+    while (std::ssize(starts) <= piece) {
+      starts.push_back(starts.back() + graph_.type(concat.inputs[starts.size() - 1]).shape[axis]);
+    }
+    Operand operand = operand_of(concat.output());
+    operand.offset = operand.offset + starts[piece] * operand.strides[axis];
+    operand.shape = graph_.type(concat.inputs[piece]).shape;
+    return operand;
   }
 
   static Ints origins_of(const std::vector<const Node*>& nodes) {
@@ -167,8 +170,7 @@ class Planner {
     for (int piece = 0; piece < std::ssize(node.inputs); ++piece) {
       const std::optional<Storage>& storage = storages_[node.inputs[piece].id];
       if (storage && storage->whole == node.output() && storage->piece == piece) continue;
-      add_copy(operand_of(node.inputs[piece]),
-               piece_of(operand_of(node.output()), graph_, node, piece), &node);
+      add_copy(operand_of(node.inputs[piece]), piece_of(node, piece), &node);
     }
     if (node.provenance.origin >= 0) plan_.free_origins.push_back(node.provenance.origin);
   }
@@ -217,6 +219,7 @@ class Planner {
   const Storages& storages_;
   std::vector<std::optional<Operand>> operands_;
   std::map<std::tuple<Value, DType, AxisOrder>, Operand> copies_;
+  std::map<const Node*, Shape> piece_starts_;
   Plan plan_;
 };
 

@@ -237,7 +237,7 @@ std::string unescape_bytes(const Json& text) {
 Json graph_to_json(const Graph& graph, WeightWriter& weights) {
   Json json = encode_contents(graph, weights);
   json["symbols"] = encode_each(graph.symbols);
-  json["origins"] = encode_each(graph.origins);
+  json["origins"] = encode_each(graph.origins.list());
   json["labels"] = encode_each(graph.labels);
   return json;
 }

@@ -1,6 +1,8 @@
 """What a long-lived process needs: threads, steady memory, and faults that it survives."""
 
+import re
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -72,6 +74,36 @@ def test_out_of_memory_is_a_device_error_and_the_engine_goes_on(model, device):
         with pytest.raises(tk.DeviceError, match=r"out of .*memory"):
             engine(place(petabyte))
         assert_close(torch.as_tensor(engine(place(small))).cpu(), model(small), 1e-4)
+
+
+def test_a_build_that_runs_out_of_memory_is_a_device_error_and_the_next_one_works(tmp_path):
+    code = """
+import resource, sys, numpy as np, tensorkiln as tk
+def build():
+    return tk.compile(sys.argv[1], target="cpu", check=False, threads=1)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+limits = resource.getrlimit(resource.RLIMIT_AS)
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, limits[1]))
+try:
+    build()
+except tk.DeviceError as error:
+    print(error)
+resource.setrlimit(resource.RLIMIT_AS, limits)
+print(build()(np.array([2**23 - 1])))
+"""
+    text = "g (int64[1] x) => (y) { table = Range(first, last, step)  y = Gather(table, x) }"
+    model = parse(text, first=np.int64(5), last=np.int64(2**23 + 5), step=np.int64(1))
+    (tmp_path / "table.onnx").write_bytes(model.SerializeToString())
+    said = subprocess.check_output([sys.executable, "-c", code, tmp_path / "table.onnx"], text=True)
+    assert re.fullmatch(rf"out of .*memory.*\n\[{2**23 + 4}\]\n", said)
+
+
+@pytest.mark.parametrize("name", scale.GRAPHS)
+def test_long_and_wide_graphs_need_little_stack_and_are_right(name, tmp_path):
+    path, x = tmp_path / "graph.onnx", np.random.default_rng(2).standard_normal((4, 16), "f")
+    path.write_bytes(scale.GRAPHS[name](900).SerializeToString())
+    results = scale.on_a_small_stack(scale.through_every_stage, path, x)[2]
+    scale.assert_agree(results, scale.run_reference(path, x))
 
 
 def test_kernels_compile_for_sizes_that_no_gpu_can_hold():
