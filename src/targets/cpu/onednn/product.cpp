@@ -6,6 +6,8 @@
 #include "plan/memory.h"
 #include "targets/cpu/integer_product.h"
 
+static_assert(DNNL_VERSION_MAJOR >= 2, "oneDNN is too old; install version 2.0 or later");
+
 namespace tensorkiln::cpu::onednn {
 namespace {
 
@@ -98,6 +100,17 @@ std::optional<Fusion> fusion_of(const ScalingEpilogue& epilogue, DType output) {
   return fusion;
 }
 
+dnnl::primitive_attr plain_attributes() {
+  dnnl::primitive_attr attributes;
+  // With the library's own scratchpad, a primitive may only run on the thread that made it.
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+#if DNNL_VERSION_MAJOR >= 3 || DNNL_VERSION_MINOR >= 5
+  // The default comes from the environment, which may ask for bfloat16.
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+#endif
+  return attributes;
+}
+
 dnnl::primitive_attr attributes_of(const Product& product, const Fusion& fusion) {
   dnnl::post_ops operations;
   if (fusion.residual) {
@@ -114,9 +127,8 @@ dnnl::primitive_attr attributes_of(const Product& product, const Fusion& fusion)
     append_eltwise(operations, dnnl::algorithm::eltwise_round, 0, 0);
     append_eltwise(operations, dnnl::algorithm::eltwise_linear, 1, fusion.zero);
   }
-  dnnl::primitive_attr attributes;
+  dnnl::primitive_attr attributes = plain_attributes();
   attributes.set_post_ops(operations);
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   if (fusion.scales) {
 #if DNNL_VERSION_MAJOR >= 3
     attributes.set_scales_mask(DNNL_ARG_WEIGHTS, product.filter_axes);
@@ -164,8 +176,8 @@ class ProductKernel final : public Kernel {
                    fusion.scales);
     }
 #endif
-    add_weights(step, product, chosen.weights_desc(0), request);
     if (scratchpad_bytes_ > 0) scratchpad_ = add(DNNL_ARG_SCRATCHPAD, chosen.scratchpad_desc());
+    add_weights(step, product, chosen.weights_desc(0), request);
   }
 
   std::string name() const override { return name_; }
@@ -180,7 +192,10 @@ class ProductKernel final : public Kernel {
       if (scratchpad_) scratchpad_.set_data_handle(memory.scratch);
       if (repacking_) {
         repacking_->to.set_data_handle(memory.scratch + scratchpad_bytes_);
-        repacking_->reorder.execute(stream_, repacking_->from, repacking_->to);
+        repacking_->scratchpad.set_data_handle(memory.scratch);
+        repacking_->reorder.execute(stream_, {{DNNL_ARG_FROM, repacking_->from},
+                                              {DNNL_ARG_TO, repacking_->to},
+                                              {DNNL_ARG_SCRATCHPAD, repacking_->scratchpad}});
       }
       dnnl::error::wrap_c_api(
           dnnl_primitive_execute(primitive_.get(), stream_.get(),
@@ -197,6 +212,7 @@ class ProductKernel final : public Kernel {
   struct Repacking {
     dnnl::memory from;
     dnnl::memory to;
+    dnnl::memory scratchpad;
     dnnl::reorder reorder;
   };
 
@@ -240,7 +256,11 @@ class ProductKernel final : public Kernel {
       const dnnl::memory from(product.weights, engine(), DNNL_MEMORY_NONE);
       const dnnl::memory to = add(DNNL_ARG_WEIGHTS, wanted);
       operands_.emplace_back(from, Address(weights));
-      repacking_ = {from, to, dnnl::reorder(from, to)};
+      const dnnl::reorder::primitive_desc reorder(from, to, plain_attributes());
+      const Description scratchpad = reorder.scratchpad_desc();
+      scratchpad_bytes_ =
+          std::max(scratchpad_bytes_, round_up(bytes_in(scratchpad), kBufferAlignment));
+      repacking_ = {from, to, {scratchpad, engine(), DNNL_MEMORY_NONE}, dnnl::reorder(reorder)};
     }
   }
 
@@ -270,8 +290,9 @@ std::optional<StandardEpilogue> fusable_epilogue(const Step& step, const AxisOrd
 }  // namespace
 
 const dnnl::engine& engine() {
-  static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
-  return kEngine;
+  // Never destroyed: it must outlive every primitive, those of an engine in a static variable too.
+  static const auto& instance = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return instance;
 }
 
 Description dense(const Ints& sizes, const AxisOrder& order) {
