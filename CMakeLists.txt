@@ -19,6 +19,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # oneDNN may lie outside the system's folders.
 add_compile_options(-Wall -Wextra -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # GCC 12 raises these two falsely inside std::string and std::variant.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
@@ -73,15 +74,20 @@ include(cmake/report.cmake)
 
 add_library(tensorkiln SHARED)
 add_library(TensorKiln::tensorkiln ALIAS tensorkiln)
-target_include_directories(tensorkiln PUBLIC include)
+target_include_directories(tensorkiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(tensorkiln INTERFACE cxx_std_20)
+# Only source stays compatible between releases.
+set_target_properties(tensorkiln PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_link_libraries(tensorkiln PRIVATE core)
 
-include(cmake/cli.cmake OPTIONAL)
+include(cmake/cli.cmake)
+include(cmake/install.cmake)
 if(TENSORKILN_PYTHON)
-  include(cmake/python.cmake OPTIONAL)
+  include(cmake/python.cmake)
 endif()
 if(TENSORKILN_TESTS)
-  include(cmake/tests.cmake OPTIONAL)
+  include(cmake/tests.cmake)
 endif()
 if(TENSORKILN_UNITY)
   include(cmake/unity.cmake)

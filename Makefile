@@ -27,6 +27,24 @@ test test-thorough: build
 	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
 	  -n $(JOBS) --dist worksteal -m "$(MARKS)"
 
+# The wheel comes from the build that is there. cmake/wheel.cmake says why OpenMP is left alone.
+.PHONY: dist test-release test-install
+dist: build
+	rm -rf dist $(BUILD)/dist
+	flock $(BUILD)/.lock $(PYTHON) -m build --quiet --sdist --wheel --no-isolation \
+	  --skip-dependency-check -C build-dir="$(abspath $(BUILD))" --outdir $(BUILD)/dist
+	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair --exclude libgomp.so.1 \
+	  --wheel-dir dist $(BUILD)/dist/*.whl
+	mv $(BUILD)/dist/*.tar.gz dist
+
+# A process of their own, since the manual's snippets register converters.
+test-release: MARKS = not thorough
+test-install: MARKS = thorough
+test-release test-install: dist
+	@scripts/install-packages git dataset-fashion-mnist
+	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
+	  -m "$(MARKS)" tests/release $(ARGS)
+
 test-opinfo: TARGETS = _native
 test-opinfo: build
 	$(PYTHON) tests/python/opinfo.py --jobs $(JOBS) $(ARGS)
@@ -170,6 +188,8 @@ $(VENV)/installed: requirements-dev.txt | packages
 	$(PYTHON) -m pip install --quiet --no-compile -r requirements-dev.txt
 	echo "$(CURDIR)/python" > \
 	  "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/tensorkiln-source.pth"
+	printf '#!/bin/sh\nexec "%s" -m tensorkiln "$$@"\n' "$(abspath $(PYTHON))" > $(VENV)/bin/tensorkiln
+	chmod +x $(VENV)/bin/tensorkiln
 	touch $@
 
 packages:

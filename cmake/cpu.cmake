@@ -30,6 +30,7 @@ if(TENSORKILN_ONEDNN AND ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY)
   add_folders(core src/targets/cpu/onednn)
   target_include_directories(core SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
   target_link_libraries(core PUBLIC ${ONEDNN_LIBRARY})
+  set_property(SOURCE ${cpu_folder}/survey.cpp PROPERTY COMPILE_DEFINITIONS TENSORKILN_ONEDNN)
 else()
   message(WARNING "BUILDING WITHOUT oneDNN: convolutions and matmuls on the CPU will be several "
                   "times slower. Install it (libdnnl-dev on Debian and Ubuntu), or name its folder "

@@ -10,12 +10,12 @@ target_link_libraries(_native PRIVATE core)
 target_precompile_headers(_native PRIVATE ${common_headers})
 target_include_directories(_native SYSTEM PRIVATE ${NB_DIR}/include)
 
-if(SKBUILD)
-  # oneDNN may lie outside the system's folders.
-  set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS _native LIBRARY DESTINATION tensorkiln COMPONENT python)
-else()
-  # Beside the package's sources, so that they run where they are.
-  set_target_properties(_native PROPERTIES
-                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tensorkiln)
+# An option, so that a wheel can be made from a developer's build and leave it as it was.
+string(COMPARE EQUAL "${SKBUILD}" "" outside_pip)
+option(TENSORKILN_IN_PLACE "Build beside the package's sources, so that they run" ${outside_pip})
+if(TENSORKILN_IN_PLACE)
+  set(package_sources ${PROJECT_SOURCE_DIR}/python/tensorkiln)
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_sources})
+  file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package_sources}/bin SYMBOLIC)
 endif()
+include(cmake/wheel.cmake)

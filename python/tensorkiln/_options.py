@@ -62,11 +62,15 @@ class Fallback:
         return {"fallback": self.allowed, "min_partition": self.min_partition}
 
 
+def cuda_library_folders() -> list[str]:
+    """Where the `nvidia-*` wheels keep their libraries."""
+    folders = [folder for entry in sys.path for folder in sorted(Path(entry).glob("nvidia/*/lib"))]
+    return [str(folder.absolute()) for folder in folders]
+
+
 @functools.cache
 def find_cuda_libraries() -> None:
-    """Tells the runtime where the `nvidia-*` wheels keep their libraries."""
-    folders = [folder for entry in sys.path for folder in sorted(Path(entry).glob("nvidia/*/lib"))]
-    _native.add_library_folders([str(folder.absolute()) for folder in folders])
+    _native.add_library_folders(cuda_library_folders())
 
 
 def make_options(

@@ -46,6 +46,8 @@ struct Arguments {
   std::string html;
   std::vector<std::string> sources;
   std::string chrome_trace;
+  /// For `doctor`, in JSON: what the Python package found.
+  std::string python_sections = "{}";
 };
 
 using Json = nlohmann::ordered_json;
@@ -68,5 +70,6 @@ Report verify(const Arguments& arguments);
 Report evaluate(const Arguments& arguments);
 Report tune(const Arguments& arguments);
 Report list_operators(const Arguments& arguments);
+Report doctor(const Arguments& arguments);
 
 }  // namespace tensorkiln::cli

@@ -95,6 +95,10 @@ class CommandLine {
         ->check(kTarget);
     add_list(listing, "--plugin", arguments_.options.plugins,
              "A library of converters to list too");
+
+    add_bare_command("doctor", "List the devices and libraries found, and what to install", doctor)
+        .add_option("--python-sections", arguments_.python_sections)
+        ->group("");
   }
 
   int execute(int argc, char** argv) {
@@ -102,7 +106,8 @@ class CommandLine {
       app_.parse(argc, argv);
       if (command_ == nullptr)
         throw CLI::RequiredError(
-            "A command (build, run, bench, inspect, verify, evaluate, export, tune or ops)");
+            "A command (build, run, bench, inspect, verify, evaluate, export, tune, ops or "
+            "doctor)");
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kSuccess : kBadUsage;
     }

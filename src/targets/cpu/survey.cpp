@@ -1,0 +1,55 @@
+#include "targets/cpu/survey.h"
+
+#include <fmt/format.h>
+#include <hwy/highway.h>
+
+#include <fstream>
+
+#include "support/parallel.h"
+
+#ifdef TENSORKILN_ONEDNN
+#include <oneapi/dnnl/dnnl.h>
+#endif
+
+namespace tensorkiln::cpu {
+namespace {
+
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unnamed";
+}
+
+std::string best_vectors() {
+  // Highway gives better instruction sets lower bits.
+  const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const std::string name = hwy::TargetName(usable & -usable);
+  return name.starts_with("AVX3") ? "AVX-512" : name;
+}
+
+Finding find_onednn() {
+#ifdef TENSORKILN_ONEDNN
+  const dnnl_version_t& version = *dnnl_version();
+  return {"oneDNN", fmt::format("{}.{}.{}", version.major, version.minor, version.patch)};
+#else
+  return {"oneDNN",
+          "this build was made without it, so convolutions and matmuls are slow; install it "
+          "(libdnnl-dev on Debian and Ubuntu) and build again",
+          false};
+#endif
+}
+
+}  // namespace
+
+std::vector<Finding> survey() {
+  return {{"processor", processor_name()},
+          {"cores", std::to_string(available_cores())},
+          {"vectors", best_vectors()},
+          {"Highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)},
+          find_onednn()};
+}
+
+}  // namespace tensorkiln::cpu
