@@ -106,6 +106,9 @@ nlohmann::ordered_json to_json(const Profile& profile) {
 }
 
 std::string to_text(const Profile& profile) {
+  const auto is_reference = [](const KernelProfile& kernel) {
+    return kernel.kernel.find("reference") != std::string::npos;
+  };
   Profile sorted = profile;
   std::stable_sort(sorted.begin(), sorted.end(),
                    [](const auto& a, const auto& b) { return a.seconds > b.seconds; });
@@ -122,12 +125,14 @@ std::string to_text(const Profile& profile) {
     rows.push_back({std::to_string(kernel.index), fmt::format("{:.1f}", kernel.seconds * 1e6),
                     fmt::format("{:.1f}%", total > 0 ? 100 * kernel.seconds / total : 0),
                     fmt::format("{:.0f}% {}", 100 * kernel.efficiency(), kernel.bound()),
-                    kernel.work, kernel.result, kernel.kernel, origin.module,
-                    file_and_line(origin)});
+                    kernel.work, kernel.result, kernel.kernel + (is_reference(kernel) ? " !" : ""),
+                    origin.module, file_and_line(origin)});
   }
   return table(rows) +
          fmt::format("{} kernels take {:.1f} us; at the limits they would take {:.1f}",
-                     sorted.size(), total * 1e6, least * 1e6);
+                     sorted.size(), total * 1e6, least * 1e6) +
+         (any_of(sorted, is_reference) ? "\n! has no fast kernel, and runs as its scalar reference"
+                                       : "");
 }
 
 }  // namespace tensorkiln

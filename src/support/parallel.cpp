@@ -2,19 +2,25 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "support/cpu_quota.h"
 #include "support/progress.h"
 
 namespace tensorkiln {
 
 int available_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  static const std::optional<double> kQuota = cpu_quota();
+  cpu_set_t allowed;
+  const double cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                           ? CPU_COUNT(&allowed)
+                           : static_cast<int>(std::thread::hardware_concurrency());
+  // Rounded down: a thread that is stopped for using too much holds up all the others.
+  return std::max(1, static_cast<int>(std::min(cores, kQuota.value_or(cores))));
 }
 
 void run_in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& task,

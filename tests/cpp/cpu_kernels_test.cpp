@@ -1,11 +1,8 @@
 // The CPU's kernels one by one, at awkward sizes and values.
 
-#include <hwy/targets.h>
-
 #include <cmath>
 
-#include "helpers.h"
-#include "ops/conv.h"
+#include "cpu_helpers.h"
 #include "ops/lines.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -18,23 +15,6 @@ namespace {
 using ops::Fn;
 using ops::Pooling;
 using ops::Reduction;
-
-/// Also requires that no step fell to the reference, which would be compared with itself.
-testing::AssertionResult kernels_agree(const Graph& graph, const Tensors& inputs, double tolerance,
-                                       const BuildSetup& setup = {}) {
-  const auto model = build(graph, setup);
-  const std::string kernels = fmt::format("{}", model->built().kernels());
-  if (kernels.find("reference") != kernels.npos) return testing::AssertionFailure() << kernels;
-  return agree(run(model, inputs), evaluate(graph, inputs), tolerance) << " by " << kernels << "\n"
-                                                                       << to_text(graph);
-}
-
-/// Runs a test with each instruction set that the vector loops have and this processor knows.
-class CpuLoops : public testing::TestWithParam<std::int64_t> {
- protected:
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-};
 
 INSTANTIATE_TEST_SUITE_P(, CpuLoops, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
                          [](const auto& set) { return hwy::TargetName(set.param); });
@@ -201,20 +181,6 @@ TEST_P(CpuLoops, LongSumsStayAccurate) {
   }
 }
 
-/// A window, and an input shape that it fits.
-ops::Window random_window(Random& random, Shape& shape) {
-  ops::Window window;
-  for (auto rank = random.between(1, 3); rank > 0; --rank) {
-    window.size.push_back(random.between(1, 3));
-    window.stride.push_back(random.between(1, 3));
-    window.dilation.push_back(random.one_in(4) ? 2 : 1);
-    window.pad_before.push_back(random.between(0, window.size.back() / 2));
-    window.pad_after.push_back(random.between(0, window.size.back() / 2));
-    shape.emplace_back(random.between(5, 9));
-  }
-  return window;
-}
-
 TEST_P(CpuLoops, PoolAnyWindow) {
   for (int seed = 0; seed < 100; ++seed) {
     Random random(seed);
@@ -242,107 +208,6 @@ TEST(CpuPad, FillsEveryBorder) {
     model.output(random.one_in(2) ? model.b.mul(y, 2.0) : y);
     ASSERT_TRUE(kernels_agree(model.graph, random.inputs(model.graph), 0)) << "seed " << seed;
   }
-}
-
-/// Some of a bias, a residual and a clamp.
-Value add_epilogue(Random& random, Model& model, Value y, const Ints& bias_sizes) {
-  if (random.one_in(2)) y = model.b.add(y, model.weight(random.tensor(bias_sizes)));
-  if (random.one_in(2)) y = model.b.add(y, model.b.mul(model.input(model.b.shape(y)), 2.0));
-  if (random.one_in(2)) y = model.b.max(y, random.one_in(2) ? 0.0 : -0.5);
-  return random.one_in(3) ? model.b.min(y, 6.0) : y;
-}
-
-TEST(CpuConv, TakesAnyWindowGroupsAndEpilogue) {
-  for (int seed = 0; seed < 300; ++seed) {
-    Random random(seed);
-    Model model;
-    const auto groups = random.among<std::int64_t>({1, 1, 1, 2, 3, 16, 17});
-    const auto some = [&] { return random.among<std::int64_t>({1, 1, 4, groups > 3 ? 1 : 9, 8}); };
-    Ints sizes{some() * groups, some()};
-    Shape shape{random.between(1, 2), sizes[1] * groups};
-    const ops::Window window = random_window(random, shape);
-    sizes.insert(sizes.end(), window.size.begin(), window.size.end());
-    const Value weights =
-        random.one_in(5) ? model.input(to_shape(sizes)) : model.weight(random.tensor(sizes));
-    const Value y = model.b.emit(ops::Conv{window, groups}, {model.input(shape), weights});
-    Ints bias(window.rank() + 1, 1);
-    bias[0] = sizes[0];
-    // Channels last, so that the convolution can write the output itself.
-    model.output(
-        model.b.transpose(add_epilogue(random, model, y, bias), channels_last(window.rank() + 2)));
-    ASSERT_TRUE(
-        kernels_agree(model.graph, random.inputs(model.graph), 1e-5, {.onednn = seed % 4 != 0}))
-        << "seed " << seed;
-  }
-}
-
-TEST(CpuMatMul, TakesAnyLayoutAndEpilogue) {
-  for (int seed = 0; seed < 300; ++seed) {
-    Random random(seed);
-    Model model;
-    const auto some = [&] { return random.among<std::int64_t>({1, 2, 7, 16, 33, 65}); };
-    const auto operand = [&](Shape shape, const Dim& rows, const Dim& columns, bool constant) {
-      shape.insert(shape.end(), {rows, columns});
-      const Ints order = random.permutation(static_cast<int>(shape.size()));
-      shape = pick(shape, order);
-      const Value x =
-          constant ? model.weight(random.tensor(static_sizes(shape))) : model.input(shape);
-      return model.b.transpose(x, inverse_permutation(order));
-    };
-    const auto batch = random.among<Shape>({{}, {1}, {3}, {2, 3}});
-    const Ints sizes{some(), some(), some()};
-    const Value left = operand(batch, sizes[0], sizes[1], false);
-    const Value right =
-        operand(random.one_in(2) ? batch : Shape{}, sizes[1], sizes[2], seed % 3 == 0);
-    model.output(
-        add_epilogue(random, model, model.b.emit(ops::MatMul{}, {left, right}), {sizes[2]}));
-    ASSERT_TRUE(
-        kernels_agree(model.graph, random.inputs(model.graph), 1e-5, {.onednn = seed % 4 != 0}))
-        << "seed " << seed;
-  }
-}
-
-/// At sizes that oneDNN cuts into blocks and shares among threads. The reference would be slow.
-TEST(CpuConv, FusesAResidualAtLargerSizes) {
-  for (int seed = 0; seed < 40; ++seed) {
-    Random random(seed);
-    Model model;
-    const auto groups = random.among<std::int64_t>({1, 1, 1, 2, 32, 100});
-    const auto some = [&] {
-      return random.among(groups > 2 ? Ints{1, 1, 4, 8} : Ints{3, 7, 24, 64, 100, 321});
-    };
-    const auto size = random.among<std::int64_t>({1, 1, 3});
-    const Ints sizes{some() * groups, some(), size, size};
-    const Value x =
-        model.input({random.between(1, 3), sizes[1] * groups, 14, random.between(5, 30)});
-    const ops::Conv conv{square_window(2, size, random.between(1, 2), size / 2), groups};
-    Value y = model.b.emit(conv, {x, model.weight(random.tensor(sizes, -0.1, 0.1))});
-    y = model.b.add(y, model.weight(random.tensor({sizes[0], 1, 1})));
-    const AxisOrder order = channels_last(4);
-    const Value residual = model.input(pick(model.b.shape(y), order));
-    y = model.b.add(y, model.b.transpose(residual, inverse_permutation(order)));
-    // A pool after it leaves the convolution its own layout.
-    model.output(
-        model.b.emit(ops::Pool{Pooling::sum, square_window(2, 2, 1, 0)}, {model.b.max(y, 0.0)}));
-
-    const Tensors inputs = random.inputs(model.graph);
-    const auto fused = build(model.graph, {.threads = 1 + seed % 4});
-    ASSERT_TRUE(agree(run(fused, inputs), run(build(model.graph, {.onednn = false}), inputs), 1e-5))
-        << fmt::format("seed {} by {}\n", seed, fused->built().kernels())
-        << to_text(fused->plans()[0]);
-  }
-}
-
-TEST(CpuConv, PassesNanThroughAClampWhenStrict) {
-  Random random(3);
-  Model model;
-  const Value y =
-      model.b.emit(ops::Conv{square_window(2, 3, 1, 1)},
-                   {model.input({1, 8, 6, 6}), model.weight(random.tensor({8, 8, 3, 3}))});
-  model.output(model.b.transpose(model.b.max(y, 0.0), channels_last(4)));
-  const Tensors inputs = random.inputs(model.graph);
-  inputs[0].as<float>()[7] = NAN;
-  EXPECT_TRUE(kernels_agree(model.graph, inputs, 1e-5, {.strict_nan = true}));
 }
 
 TEST(CpuKernels, TakeSizesOfZero) {

@@ -34,6 +34,8 @@ class Kernel {
   virtual std::string name() const = 0;
   virtual std::int64_t scratch_bytes() const { return 0; }
   virtual void run(const Memory& memory) = 0;
+  /// Runs, and gives the seconds of each step that it does the work of.
+  virtual std::vector<double> run_timed(const Memory& memory);
 };
 
 struct KernelRequest {
@@ -42,17 +44,23 @@ struct KernelRequest {
   Numerics numerics;
   int threads;
   bool use_onednn;
+  /// TENSORKILN_KERNELS: the start of the name of a method to use wherever it applies.
+  std::string_view preferred;
 };
 
 /// Takes a step whose sizes are static and not 0. Gives null if it has no kernel for the step.
 using KernelFactory = std::unique_ptr<Kernel> (*)(const Step&, const KernelRequest&);
 
-/// By operator name; kFormula stands for a step with no operator. oneDNN's are tried first.
+/// By operator name; kFormula stands for a step with no operator. For products see methods.h.
 Registry<KernelFactory>& own_kernels();
-Registry<KernelFactory>& onednn_kernels();
 constexpr std::string_view kFormula = "formula";
 
-/// The best kernel for a step with static sizes. The reference evaluation takes what no other does.
-std::unique_ptr<Kernel> make_kernel(const Step& step, const KernelRequest& request);
+Step with_static_sizes(Step step, const Bindings& bindings);
+bool has_empty_operand(const Step& step);
+
+/// The kernel for a step with static sizes: for a product that of `method` if it applies, else the
+/// most promising. The reference evaluation takes what no other does.
+std::unique_ptr<Kernel> make_kernel(const Step& step, const KernelRequest& request,
+                                    std::string_view method = {});
 
 }  // namespace tensorkiln::cpu

@@ -1,39 +1,54 @@
 #include "targets/cpu/schedule.h"
 
-#include <chrono>
+#include "targets/cpu/products/chain.h"
 
 namespace tensorkiln::cpu {
 namespace {
 
-Step with_static_sizes(Step step, const Bindings& bindings) {
-  const auto bind = [&](Operand& operand) {
-    operand.shape = to_shape(sizes_at(operand.shape, bindings));
-    operand.strides = to_shape(sizes_at(operand.strides, bindings));
-    operand.offset = operand.offset.at(bindings);
-  };
-  if (step.op) step.op = step.op->at(bindings);
-  for (auto* operands : {&step.inputs, &step.prologue.operands, &step.epilogue.operands}) {
-    for (Operand& operand : *operands) bind(operand);
+Ints count_readers(const Plan& plan) {
+  Ints readers(plan.buffers.size(), 0);
+  for (const Step& step : plan.steps) {
+    for (const Operand& operand : step.reads()) ++readers[operand.buffer];
   }
-  bind(step.output);
-  return step;
+  return readers;
+}
+
+/// A step that needs memory as the chain does: for all that it reads until its result is written.
+Step as_one_step(std::span<const Step> chain) {
+  Step whole{.output = chain.back().output};
+  for (std::size_t i = 0; i < chain.size(); ++i) {
+    for (const Operand& operand : chain[i].reads()) {
+      if (i == 0 || operand.buffer != chain[i - 1].output.buffer) whole.inputs.push_back(operand);
+    }
+  }
+  return whole;
 }
 
 }  // namespace
 
-Schedule::Schedule(const KernelRequest& request, const Bindings& bindings)
-    : plan_(request.plan),
-      placement_(place_buffers(plan_, bindings)),
-      workspace_offset_(round_up(placement_.bytes, kBufferAlignment)),
-      buffers_(plan_.buffers.size()) {
-  for (const Step& step : plan_.steps) {
-    kernels_.push_back(make_kernel(with_static_sizes(step, bindings), request));
-    workspace_bytes_ = std::max(workspace_bytes_, kernels_.back()->scratch_bytes());
+Schedule::Schedule(const KernelRequest& request, const std::vector<std::string>& methods,
+                   const Bindings& bindings)
+    : plan_(request.plan), buffers_(plan_.buffers.size()) {
+  std::vector<Step> steps =
+      map(plan_.steps, [&](const Step& step) { return with_static_sizes(step, bindings); });
+  const Ints readers = count_readers(plan_);
+  Plan as_run;
+  as_run.buffers = plan_.buffers;
+  for (std::size_t i = 0; i < steps.size();) {
+    Chain chain = make_chain(std::span(steps).subspan(i), readers, request);
+    if (chain.kernel) {
+      as_run.steps.push_back(as_one_step(std::span(steps).subspan(i, chain.steps)));
+    } else {
+      chain = {make_kernel(steps[i], request, methods[i]), 1};
+      as_run.steps.push_back(std::move(steps[i]));
+    }
+    i += chain.steps;
+    workspace_bytes_ = std::max(workspace_bytes_, chain.kernel->scratch_bytes());
+    names_.insert(names_.end(), chain.steps, chain.kernel->name());
+    kernels_.push_back(std::move(chain.kernel));
   }
-}
-
-std::vector<std::string> Schedule::kernel_names() const {
-  return map(kernels_, [](const auto& kernel) { return kernel->name(); });
+  placement_ = place_buffers(as_run, bindings);
+  workspace_offset_ = round_up(placement_.bytes, kBufferAlignment);
 }
 
 void Schedule::run(const std::vector<void*>& ports, std::byte* arena,
@@ -47,12 +62,12 @@ void Schedule::run(const std::vector<void*>& ports, std::byte* arena,
     }
   }
   const Memory memory{buffers_.data(), arena + workspace_offset_, arena + workspace_offset_};
-  using Clock = std::chrono::steady_clock;
   for (const auto& kernel : kernels_) {
-    const auto start = seconds != nullptr ? Clock::now() : Clock::time_point();
-    kernel->run(memory);
-    if (seconds != nullptr)
-      seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    if (seconds == nullptr) {
+      kernel->run(memory);
+    } else {
+      std::ranges::copy(kernel->run_timed(memory), std::back_inserter(*seconds));
+    }
   }
 }
 

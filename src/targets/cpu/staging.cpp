@@ -67,15 +67,4 @@ std::unique_ptr<Kernel> with_stages(const SplitStep& split, std::unique_ptr<Kern
   return std::make_unique<Sequence>(std::move(kernels), split.temporary_bytes.value());
 }
 
-DenseInput::DenseInput(SplitStep& split, int index, const AxisOrder& order,
-                       const KernelRequest& request)
-    : address_(split.core.inputs[index]) {
-  if (request.plan.is_constant(split.core.inputs[index])) {
-    packed_ = request.weights.dense(request.plan.constant(split.core.inputs[index]), order);
-  } else {
-    require_dense_input(split, index, order);
-    address_ = Address(split.core.inputs[index]);
-  }
-}
-
 }  // namespace tensorkiln::cpu

@@ -23,18 +23,4 @@ void require_bare_output(SplitStep& split, bool layout_suits, const AxisOrder& o
 std::unique_ptr<Kernel> with_stages(const SplitStep& split, std::unique_ptr<Kernel> core,
                                     const KernelRequest& request);
 
-/// A float32 input that is dense in some order: packed once if it is a constant, else staged.
-class DenseInput {
- public:
-  DenseInput(SplitStep& split, int index, const AxisOrder& order, const KernelRequest& request);
-
-  const float* in(const Memory& memory) const {
-    return packed_ ? packed_->as<float>() : memory.floats(address_);
-  }
-
- private:
-  std::shared_ptr<const Tensor> packed_;
-  Address address_;
-};
-
 }  // namespace tensorkiln::cpu

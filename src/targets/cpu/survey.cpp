@@ -35,10 +35,11 @@ Finding find_onednn() {
   const dnnl_version_t& version = *dnnl_version();
   return {"oneDNN", fmt::format("{}.{}.{}", version.major, version.minor, version.patch)};
 #else
-  return {"oneDNN",
-          "this build was made without it, so convolutions and matmuls are slow; install it "
-          "(libdnnl-dev on Debian and Ubuntu) and build again",
-          false};
+  return {
+      "oneDNN",
+      "this build was made without it, so INT8 and some grouped convolutions are slow; install it "
+      "(libdnnl-dev on Debian and Ubuntu) and build again",
+      false};
 #endif
 }
 

@@ -1,10 +1,11 @@
 #include "targets/cpu/threads.h"
 
 #include <omp.h>
-#include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstdlib>
 
 #include "support/parallel.h"
 
@@ -14,19 +15,16 @@ namespace {
 /// Less work than this is done sooner than another thread starts on it.
 constexpr std::int64_t kOperationsPerThread = 16384;
 
-/// Whether this process was forked from one that had used OpenMP. GNU OpenMP would then wait for
-/// ever for the parent's threads.
-bool lost_threads_to_fork() {
-  static std::atomic<bool> forked = false;
-  [[maybe_unused]] static const int kHandler =
-      ::pthread_atfork(nullptr, nullptr, [] { forked = true; });
-  return forked;
+int default_threads() {
+  const char* setting = std::getenv("OMP_NUM_THREADS");
+  const auto asked = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
+  return asked > 0 && asked < available_cores() ? static_cast<int>(asked) : available_cores();
 }
 
 int usable_threads(int wanted) {
-  static const int kCores = available_cores();
-  if (lost_threads_to_fork() || omp_in_parallel() != 0) return 1;
-  return std::min(wanted > 0 ? wanted : kCores, omp_get_thread_limit());
+  static const int kDefault = default_threads();
+  if (omp_in_parallel() != 0) return 1;
+  return std::min(wanted > 0 ? wanted : kDefault, omp_get_thread_limit());
 }
 
 }  // namespace
@@ -49,6 +47,39 @@ void share_out(std::int64_t count, std::int64_t cost, void (*call)(const void*, 
     const int thread = omp_get_thread_num();
     if (thread < workers) {
       call(body, {count * thread / workers, count * (thread + 1) / workers, thread});
+    }
+  }
+}
+
+void hand_out(std::int64_t count, double cycles, void (*call)(const void*, std::int64_t, int),
+              const void* body) {
+  constexpr double kCyclesPerThread = 4000;
+  constexpr std::int64_t kMostShares = 64;
+  const auto useful = static_cast<std::int64_t>(static_cast<double>(count) *
+                                                std::min(1.0, cycles / kCyclesPerThread));
+  const std::int64_t workers = std::min<std::int64_t>(useful, omp_get_max_threads());
+  if (workers <= 1) {
+    for (std::int64_t item = 0; item < count; ++item) call(body, item, 0);
+    return;
+  }
+  struct alignas(64) Queue {
+    std::int64_t next;
+    std::int64_t end;
+  };
+  std::array<Queue, kMostShares> queues;
+  const std::int64_t shares = std::min(workers, kMostShares);
+  for (std::int64_t i = 0; i < shares; ++i)
+    queues[i] = {count * i / shares, count * (i + 1) / shares};
+#pragma omp parallel
+  {
+    const int thread = omp_get_thread_num();
+    for (std::int64_t turn = 0; thread < workers && turn < shares; ++turn) {
+      Queue& queue = queues[(thread + turn) % shares];
+      const std::atomic_ref next(queue.next);
+      while (next.load(std::memory_order_relaxed) < queue.end) {
+        const std::int64_t item = next.fetch_add(1, std::memory_order_relaxed);
+        if (item < queue.end) call(body, item, thread);
+      }
     }
   }
 }

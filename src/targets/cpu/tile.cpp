@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "ir/elements.h"
-#include "targets/cpu/integer_loops.h"
+#include "targets/cpu/loops/integer_loops.h"
 
 namespace tensorkiln::cpu {
 namespace {

@@ -4,10 +4,10 @@
 #include "ir/elements.h"
 #include "targets/cpu/kernel.h"
 #include "targets/cpu/loop_nest.h"
+#include "targets/cpu/loops/vector_loops.h"
+#include "targets/cpu/loops/wide_loops.h"
 #include "targets/cpu/threads.h"
 #include "targets/cpu/tile.h"
-#include "targets/cpu/vector_loops.h"
-#include "targets/cpu/wide_loops.h"
 
 namespace tensorkiln::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <type_traits>
 
 #include "plan/integer_step.h"
-#include "targets/cpu/integer_loops.h"
+#include "targets/cpu/loops/integer_loops.h"
 #include "targets/cpu/staging.h"
 #include "targets/cpu/threads.h"
 

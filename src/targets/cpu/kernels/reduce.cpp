@@ -1,7 +1,7 @@
 #include "targets/cpu/loop_nest.h"
+#include "targets/cpu/loops/vector_loops.h"
 #include "targets/cpu/staging.h"
 #include "targets/cpu/threads.h"
-#include "targets/cpu/vector_loops.h"
 
 namespace tensorkiln::cpu {
 namespace {

@@ -1,5 +1,6 @@
 #include "ops/conv.h"
 
+#include "targets/cpu/onednn/estimate.h"
 #include "targets/cpu/onednn/product.h"
 
 namespace tensorkiln::cpu::onednn {
@@ -14,7 +15,6 @@ Ints grouped(Ints sizes, std::int64_t groups) {
 }
 
 std::unique_ptr<Kernel> make_conv(const Step& step, const KernelRequest& request) {
-  if (!computes_in_float32(step) && !reads_integers(step)) return nullptr;
   const ops::Conv& conv = *step.as<ops::Conv>();
   const ops::Window& window = conv.window;
   const int rank = step.output.rank();
@@ -53,7 +53,9 @@ std::unique_ptr<Kernel> make_conv(const Step& step, const KernelRequest& request
   return make_product(std::move(split), product, request);
 }
 
-const AtLoad kRegistration([] { onednn_kernels().add(std::string(ops::Conv::kName), make_conv); });
+const AtLoad kRegistration([] {
+  product_methods().add("oneDNN conv", {estimate_cycles<ops::Conv>, make_conv});
+});
 
 }  // namespace
 }  // namespace tensorkiln::cpu::onednn

@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "targets/cpu/onednn/estimate.h"
 #include "targets/cpu/onednn/product.h"
 
 namespace tensorkiln::cpu::onednn {
@@ -17,7 +18,6 @@ bool is_dense_by_column(const Operand& operand) {
 }
 
 std::unique_ptr<Kernel> make_matmul(const Step& step, const KernelRequest& request) {
-  if (!computes_in_float32(step) && !reads_integers(step)) return nullptr;
   const Operand& left = step.inputs[0];
   const Operand& right = step.inputs[1];
   const std::int64_t depth = left.shape.back().value();
@@ -61,7 +61,7 @@ std::unique_ptr<Kernel> make_matmul(const Step& step, const KernelRequest& reque
 }
 
 const AtLoad kRegistration([] {
-  onednn_kernels().add(std::string(ops::MatMul::kName), make_matmul);
+  product_methods().add("oneDNN matmul", {estimate_cycles<ops::MatMul>, make_matmul});
 });
 
 }  // namespace

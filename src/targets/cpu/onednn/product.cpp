@@ -4,7 +4,7 @@
 
 #include "ir/magnitudes.h"
 #include "plan/memory.h"
-#include "targets/cpu/integer_product.h"
+#include "targets/cpu/products/integer_product.h"
 
 static_assert(DNNL_VERSION_MAJOR >= 2, "oneDNN is too old; install version 2.0 or later");
 

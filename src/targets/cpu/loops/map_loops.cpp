@@ -2,15 +2,15 @@
 #include <limits>
 
 #include "ir/half.h"
-#include "targets/cpu/vector_loops.h"
+#include "targets/cpu/loops/vector_loops.h"
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "targets/cpu/map_loops.cpp"
+#define HWY_TARGET_INCLUDE "targets/cpu/loops/map_loops.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "targets/cpu/vector_math-inl.h"
+#include "targets/cpu/loops/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorkiln::cpu::HWY_NAMESPACE {

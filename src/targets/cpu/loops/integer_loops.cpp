@@ -1,15 +1,15 @@
-#include "targets/cpu/integer_loops.h"
+#include "targets/cpu/loops/integer_loops.h"
 
 #include <cstring>
 #include <type_traits>
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "targets/cpu/integer_loops.cpp"
+#define HWY_TARGET_INCLUDE "targets/cpu/loops/integer_loops.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "targets/cpu/vector_math-inl.h"
+#include "targets/cpu/loops/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorkiln::cpu::HWY_NAMESPACE {

@@ -39,8 +39,4 @@ void reduce_rows(ops::Reduction kind, const float* first, const Stretches& rows,
 /// Combines consecutive elements.
 float reduce_run(ops::Reduction kind, const float* values, std::int64_t count);
 
-/// `out[0, width) += vector[0, rows.count) x matrix`.
-void add_vector_product(const float* vector, const float* matrix, Stretch rows, float* out,
-                        std::int64_t width);
-
 }  // namespace tensorkiln::cpu

@@ -17,7 +17,4 @@ struct IntegerSplit {
   ScalingEpilogue epilogue;
 };
 
-/// Our own kernel, for where oneDNN is absent or would not be exact.
-std::unique_ptr<Kernel> make_integer_product(const Step& step, const KernelRequest& request);
-
 }  // namespace tensorkiln::cpu

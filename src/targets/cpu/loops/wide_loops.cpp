@@ -1,4 +1,4 @@
-#include "targets/cpu/wide_loops.h"
+#include "targets/cpu/loops/wide_loops.h"
 
 #include "ir/elements.h"
 #include "ops/lanes.h"

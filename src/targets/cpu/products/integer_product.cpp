@@ -1,4 +1,4 @@
-#include "targets/cpu/integer_product.h"
+#include "targets/cpu/products/integer_product.h"
 
 #include <algorithm>
 #include <optional>
@@ -6,9 +6,10 @@
 
 #include "ops/conv.h"
 #include "plan/memory.h"
-#include "targets/cpu/integer_loops.h"
+#include "targets/cpu/loops/integer_loops.h"
+#include "targets/cpu/methods.h"
+#include "targets/cpu/products/window_walk.h"
 #include "targets/cpu/threads.h"
-#include "targets/cpu/window_walk.h"
 
 namespace tensorkiln::cpu {
 namespace {
@@ -187,6 +188,22 @@ class IntegerProduct final : public Kernel {
   int threads_;
 };
 
+/// It is for where oneDNN is absent or would not be exact, and so much slower that none is timed.
+std::optional<double> integer_cycles(const Step& step, const KernelRequest&) {
+  return reads_integers(step) ? std::optional(multiplications_in(step)) : std::nullopt;
+}
+
+std::unique_ptr<Kernel> make_integer_product(const Step& step, const KernelRequest& request) {
+  const IntegerSplit parts(step, request.plan);
+  return with_stages(parts.split,
+                     std::make_unique<IntegerProduct>(parts.split.core, parts.epilogue, request),
+                     request);
+}
+
+const AtLoad kRegistration([] {
+  product_methods().add("int8", {integer_cycles, make_integer_product});
+});
+
 }  // namespace
 
 IntegerSplit::IntegerSplit(const Step& step, const Plan& plan) : split(step) {
@@ -202,13 +219,6 @@ IntegerSplit::IntegerSplit(const Step& step, const Plan& plan) : split(step) {
     matched = match_scaling_epilogue(plan, split.core);
   }
   epilogue = std::move(matched).value();
-}
-
-std::unique_ptr<Kernel> make_integer_product(const Step& step, const KernelRequest& request) {
-  const IntegerSplit parts(step, request.plan);
-  return with_stages(parts.split,
-                     std::make_unique<IntegerProduct>(parts.split.core, parts.epilogue, request),
-                     request);
 }
 
 }  // namespace tensorkiln::cpu

@@ -3,7 +3,7 @@
 // The innermost loops over int8. Like those of vector_loops.h they are chosen for the processor.
 // Products are taken in 16 bits and summed in 32, which is exact on all of them.
 
-#include "targets/cpu/vector_loops.h"
+#include "targets/cpu/loops/vector_loops.h"
 
 namespace tensorkiln::cpu {
 

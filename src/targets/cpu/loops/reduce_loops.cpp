@@ -1,12 +1,12 @@
-#include "targets/cpu/vector_loops.h"
+#include "targets/cpu/loops/vector_loops.h"
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "targets/cpu/reduce_loops.cpp"
+#define HWY_TARGET_INCLUDE "targets/cpu/loops/reduce_loops.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "targets/cpu/vector_math-inl.h"
+#include "targets/cpu/loops/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorkiln::cpu::HWY_NAMESPACE {
@@ -118,20 +118,6 @@ float reduce_consecutive(const float* values, std::int64_t count) {
   return total;
 }
 
-template <class D>
-HWY_INLINE std::int64_t add_product_from(D d, std::int64_t i, const float* vector,
-                                         const float* matrix, Stretch rows, float* out,
-                                         std::int64_t width) {
-  for (const std::int64_t step = lanes(d); i + step <= width; i += step) {
-    auto total = hn::Zero(d);
-    for (std::int64_t k = 0; k < rows.count; ++k) {
-      total = hn::MulAdd(hn::Set(d, vector[k]), hn::LoadU(d, matrix + k * rows.stride + i), total);
-    }
-    hn::StoreU(hn::Add(total, hn::LoadU(d, out + i)), d, out + i);
-  }
-  return i;
-}
-
 }  // namespace
 
 void reduce_rows_here(Reduction kind, const float* first, const Stretches& rows, float divisor,
@@ -154,18 +140,6 @@ float reduce_run_here(Reduction kind, const float* values, std::int64_t count) {
   }
 }
 
-void add_vector_product_here(const float* vector, const float* matrix, Stretch rows, float* out,
-                             std::int64_t width) {
-  // A few rows at a time: they stay in the cache, and short chains of additions overlap.
-  constexpr std::int64_t kRows = 8;
-  for (std::int64_t k = 0; k < rows.count; k += kRows) {
-    const Stretch some{std::min(kRows, rows.count - k), rows.stride};
-    const float* first = matrix + k * rows.stride;
-    const std::int64_t done = add_product_from(AllLanes(), 0, vector + k, first, some, out, width);
-    add_product_from(OneLane(), done, vector + k, first, some, out, width);
-  }
-}
-
 }  // namespace tensorkiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -174,7 +148,6 @@ namespace tensorkiln::cpu {
 namespace {
 HWY_EXPORT(reduce_rows_here);
 HWY_EXPORT(reduce_run_here);
-HWY_EXPORT(add_vector_product_here);
 }  // namespace
 
 void reduce_rows(ops::Reduction kind, const float* first, const Stretches& rows, float divisor,
@@ -184,11 +157,6 @@ void reduce_rows(ops::Reduction kind, const float* first, const Stretches& rows,
 
 float reduce_run(ops::Reduction kind, const float* values, std::int64_t count) {
   return HWY_DYNAMIC_DISPATCH(reduce_run_here)(kind, values, count);
-}
-
-void add_vector_product(const float* vector, const float* matrix, Stretch rows, float* out,
-                        std::int64_t width) {
-  HWY_DYNAMIC_DISPATCH(add_vector_product_here)(vector, matrix, rows, out, width);
 }
 
 }  // namespace tensorkiln::cpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "targets/cpu/kernel.h"
+
+namespace tensorkiln::cpu {
+
+inline std::int64_t knob(const char* name, std::int64_t usual) {
+  const char* s = std::getenv(name);
+  return s ? std::atoi(s) : usual;
+}
+
+/// One way to compute a convolution or a matmul.
+struct Method {
+  /// A rough estimate for one thread, or nothing if the method does not apply.
+  std::optional<double> (*cycles)(const Step&, const KernelRequest&);
+  KernelFactory make;
+};
+
+/// By the name under which the tuner remembers them.
+Registry<Method>& product_methods();
+
+struct RankedMethod {
+  std::string name;
+  double cycles;
+  KernelFactory make;
+};
+
+/// The methods that apply to a step with static sizes, the most promising first.
+std::vector<RankedMethod> rank_methods(const Step& step, const KernelRequest& request);
+
+/// Whether a product is in float32 or a half type, and has at most three spatial axes.
+bool multiplies_floats(const Step& step);
+double multiplications_in(const Step& step);
+
+}  // namespace tensorkiln::cpu

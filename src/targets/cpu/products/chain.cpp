@@ -1,0 +1,233 @@
+// A depthwise convolution does so little with each element that it waits for memory. In a chain it
+// gets its lines from the convolution before it, and hands them on, while they are in the cache.
+
+#include "targets/cpu/products/chain.h"
+
+#include "ops/conv.h"
+#include "targets/cpu/methods.h"
+#include "targets/cpu/products/depthwise.h"
+#include "targets/cpu/products/panels.h"
+#include "targets/cpu/products/unfolding.h"
+#include "targets/cpu/stopwatch.h"
+#include "targets/cpu/threads.h"
+
+namespace tensorkiln::cpu {
+namespace {
+
+/// They are read again for every line, so they must stay in the second-level cache.
+#define kMostLinkWeights (knob("TK_CW", 96) * 1024)
+/// A thread's part of a smaller image stays in the cache anyway.
+#define kFewestChainedElements (knob("TK_CE", 32) * 1024)
+/// Fewer pixels than this are too few for a product.
+#define kShortestLine (knob("TK_CL", 12))
+
+const MatrixAxes kPixels = MatrixAxes::of_image(4);
+
+/// A convolution with few weights, a line of results at a time.
+class Link {
+ public:
+  static bool takes(const Step& step, const KernelRequest& request) {
+    const auto* conv = step.as<ops::Conv>();
+    return conv != nullptr && conv->groups == 1 && step.output.rank() == 4 &&
+           multiplies_floats(step) && step.prologue.empty() && !has_empty_operand(step) &&
+           request.plan.is_constant(step.inputs[1]) && lies_in_lines(step.inputs[0]) &&
+           product(step.inputs[1].shape).value() <= kMostLinkWeights &&
+           (conv->window.is_point() || step.inputs[0].shape[1].value() < 16);
+  }
+
+  Link(const Step& step, RowFormula epilogue, const KernelRequest& request)
+      : panels_(loops_for(step),
+                product(step.inputs[1].shape).value() / step.output.shape[1].value(),
+                step.output.shape[1].value()),
+        weights_(packed_weights(step, panels_, request)),
+        epilogue_(std::move(epilogue)),
+        pixels_(step.output.shape[3].value()) {}
+
+  std::int64_t depth() const { return panels_.depth(); }
+  std::int64_t room() const { return pixels_ * panels_.left_stride(depth()); }
+  std::string_view type_suffix() const { return panels_.type_suffix(); }
+
+  /// Lines are numbered through the batch.
+  void compute(const Memory& memory, std::int64_t line, Rows left, OutRows out, float* room) const {
+    panels_.multiply(panels_.narrowed(left, {pixels_, depth()}, room), weights_->as<float>(), out,
+                     pixels_, epilogue_.head(memory).from(line * pixels_, 0));
+    epilogue_.apply_tail(memory, {line * pixels_, 0}, out, {pixels_, panels_.columns()});
+  }
+
+ private:
+  Panels panels_;
+  std::shared_ptr<const Tensor> weights_;
+  RowFormula epilogue_;
+  std::int64_t pixels_;
+};
+
+class ChainKernel final : public Kernel {
+ public:
+  ChainKernel(std::span<const Step> steps, std::optional<Link> before, Depthwise depthwise,
+              std::optional<Link> after, int threads)
+      : before_(std::move(before)),
+        depthwise_(std::move(depthwise)),
+        after_(std::move(after)),
+        input_(steps.front().inputs[0]),
+        output_(steps.back().output),
+        input_stride_(kPixels.row_stride(steps.front().inputs[0]).value_or(0)),
+        output_stride_(kPixels.row_stride(steps.back().output).value()),
+        images_(steps.back().output.shape[0].value()),
+        // Neighbouring bands compute the lines between them twice.
+        bands_(std::min(depthwise_.output_size().rows,
+                        threads / std::gcd(images_, std::int64_t{threads}))),
+        pixel_stride_(round_up(depthwise_.channels(), 16)),
+        threads_(threads) {
+    const std::int64_t width = depthwise_.input_size().columns;
+    if (before_ && (!as_matrix_product(steps[0]) || !kPixels.row_stride(steps[0].inputs[0]))) {
+      unfolding_.emplace(steps[0]);
+    }
+    line_offset_ = before_ ? depthwise_.span() * width * pixel_stride_ : 0;
+    unfolded_offset_ =
+        line_offset_ + (after_ ? depthwise_.output_size().columns * pixel_stride_ : 0);
+    link_offset_ = unfolded_offset_ + (unfolding_ ? width * round_up(before_->depth(), 16) : 0);
+    room_ = link_offset_ + std::max(before_ ? before_->room() : 0, after_ ? after_->room() : 0);
+  }
+
+  std::string name() const override {
+    return fmt::format("chain{}", (before_ ? before_ : after_)->type_suffix());
+  }
+  std::int64_t scratch_bytes() const override { return threads_ * room_ * 4; }
+
+  void run(const Memory& memory) override { run(memory, nullptr); }
+
+  std::vector<double> run_timed(const Memory& memory) override {
+    Shares shares{};
+    const Stopwatch whole;
+    run(memory, &shares);
+    const double scale = whole.seconds() / std::max(shares[0] + shares[1] + shares[2], 1e-12);
+    return map(std::span(shares.begin() + (before_ ? 0 : 1), shares.end() - (after_ ? 0 : 1)),
+               [&](double share) { return share * scale; });
+  }
+
+ private:
+  /// The seconds that each of the three convolutions takes in the first band.
+  using Shares = std::array<double, 3>;
+
+  void run(const Memory& memory, Shares* shares) const {
+    const std::int64_t height = depthwise_.output_size().rows;
+    const double cycles = depthwise_.line_cycles() * static_cast<double>(height / bands_);
+    parallel_items(images_ * bands_, cycles, [&](std::int64_t item, int thread) {
+      run_band(memory, item / bands_, part_of(height, bands_, item % bands_),
+               reinterpret_cast<float*>(memory.scratch) + thread * room_,
+               item == 0 ? shares : nullptr);
+    });
+  }
+
+  void run_before(const Memory& memory, std::int64_t line, float* to, float* room) const {
+    const std::int64_t width = depthwise_.input_size().columns;
+    Rows left = Rows{memory.floats(input_), input_stride_}.from(line * width, 0);
+    if (unfolding_) {
+      const OutRows unfolded{room + unfolded_offset_, round_up(before_->depth(), 16)};
+      unfolding_->copy(memory.floats(input_), {line * width, (line + 1) * width},
+                       {0, before_->depth()}, unfolded);
+      left = unfolded.read_only();
+    }
+    before_->compute(memory, line, left, {to, pixel_stride_}, room + link_offset_);
+  }
+
+  void run_band(const Memory& memory, std::int64_t image, Interval band, float* room,
+                Shares* shares) const {
+    const Extent in = depthwise_.input_size();
+    const Extent out = depthwise_.output_size();
+    const auto timed = [&](int part, const auto& work) {
+      if (shares == nullptr) return work();
+      const Stopwatch stopwatch;
+      work();
+      (*shares)[part] += stopwatch.seconds();
+    };
+    // The lines under the window take turns in a ring.
+    const auto input_line = [&](std::int64_t y) {
+      return before_ ? room + y % depthwise_.span() * in.columns * pixel_stride_
+                     : memory.floats(input_) + (image * in.rows + y) * in.columns * input_stride_;
+    };
+    std::int64_t next = 0;
+    for (std::int64_t y = band.begin; y < band.end; ++y) {
+      const std::int64_t end = std::min(depthwise_.top(y) + depthwise_.span(), in.rows);
+      for (next = std::max(next, depthwise_.top(y)); before_ && next < end; ++next) {
+        timed(0, [&] { run_before(memory, image * in.rows + next, input_line(next), room); });
+      }
+      const std::int64_t line = image * out.rows + y;
+      const OutRows result =
+          OutRows{memory.floats(output_), output_stride_}.from(line * out.columns, 0);
+      const OutRows middle = after_ ? OutRows{room + line_offset_, pixel_stride_} : result;
+      timed(1, [&] {
+        depthwise_.compute(memory, image, y, input_line, before_ ? pixel_stride_ : input_stride_,
+                           middle);
+      });
+      if (!after_) continue;
+      timed(2, [&] {
+        after_->compute(memory, line, middle.read_only(), result, room + link_offset_);
+      });
+    }
+  }
+
+  std::optional<Link> before_;
+  Depthwise depthwise_;
+  std::optional<Link> after_;
+  std::optional<Unfolding> unfolding_;
+  Address input_;
+  Address output_;
+  std::int64_t input_stride_, output_stride_;
+  std::int64_t images_, bands_;
+  std::int64_t pixel_stride_;
+  int threads_;
+  // A thread's room, in floats: the ring, the depthwise results, the unfolded input, a link's own.
+  std::int64_t line_offset_, unfolded_offset_, link_offset_, room_;
+};
+
+/// Whether `reader` alone reads what `writer` gives, and as it was written.
+bool hands_on(const Step& writer, const Step& reader, const Ints& readers, const Plan& plan) {
+  const Operand& given = writer.output;
+  const Operand& taken = reader.inputs[0];
+  return plan.buffers[given.buffer].kind == Buffer::Kind::scratch && readers[given.buffer] == 1 &&
+         given.dtype == DType::float32 && taken.buffer == given.buffer &&
+         taken.offset == given.offset && taken.shape == given.shape &&
+         taken.strides == given.strides;
+}
+
+}  // namespace
+
+Chain make_chain(std::span<const Step> steps, const Ints& readers, const KernelRequest& request) {
+  const Plan& plan = request.plan;
+  const std::size_t middle = is_depthwise(steps[0], plan) ? 0 : 1;
+  if (middle >= steps.size() || !is_depthwise(steps[middle], plan)) return {};
+  const Step& depthwise = steps[middle];
+  if (depthwise.output.rank() != 4 || has_empty_operand(depthwise)) return {};
+  const Shape& image = depthwise.inputs[0].shape;
+  const bool pays = image[3].value() >= kShortestLine &&
+                    product(image).value() >= kFewestChainedElements * request.threads;
+  if (request.preferred.empty() ? !pays : request.preferred != "chain") return {};
+  const auto epilogue_of = [&](const Step& step) {
+    return RowFormula::match(step.epilogue, kPixels, step.output.shape[1].value(), request);
+  };
+  const auto link_of = [&](const Step& step) -> std::optional<Link> {
+    std::optional<RowFormula> epilogue =
+        Link::takes(step, request) ? epilogue_of(step) : std::nullopt;
+    return epilogue ? std::optional<Link>({step, std::move(*epilogue), request}) : std::nullopt;
+  };
+  std::optional<Link> before;
+  if (middle == 1 && hands_on(steps[0], depthwise, readers, plan)) before = link_of(steps[0]);
+  if (middle == 1 ? !before : !kPixels.row_stride(depthwise.inputs[0])) return {};
+
+  std::optional<Link> after;
+  if (const Step* next = middle + 1 < steps.size() ? &steps[middle + 1] : nullptr;
+      next != nullptr && as_matrix_product(*next) && hands_on(depthwise, *next, readers, plan) &&
+      next->output.rank() == 4 && kPixels.row_stride(next->output)) {
+    after = link_of(*next);
+  }
+  std::optional<RowFormula> epilogue = epilogue_of(depthwise);
+  if (!epilogue || (!after && (!before || !kPixels.row_stride(depthwise.output)))) return {};
+  steps = steps.first(middle + (after ? 2 : 1));
+  return {std::make_unique<ChainKernel>(steps, std::move(before),
+                                        Depthwise(depthwise, std::move(*epilogue), request),
+                                        std::move(after), request.threads),
+          steps.size()};
+}
+
+}  // namespace tensorkiln::cpu

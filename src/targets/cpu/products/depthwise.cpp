@@ -1,0 +1,116 @@
+#include "targets/cpu/products/depthwise.h"
+
+#include "ops/conv.h"
+#include "targets/cpu/loops/product_loops.h"
+#include "targets/cpu/methods.h"
+#include "targets/cpu/staging.h"
+#include "targets/cpu/threads.h"
+
+namespace tensorkiln::cpu {
+
+bool is_depthwise(const Step& step, const Plan& plan) {
+  const auto* conv = step.as<ops::Conv>();
+  return conv != nullptr && multiplies_floats(step) && conv->window.rank() <= 2 &&
+         conv->window.with_rank(2).size[0] <= Depthwise::kTallestWindow &&
+         conv->groups >= std::max<std::int64_t>(2, product_loops(false).lanes) &&
+         step.inputs[0].shape[1] == conv->groups && step.output.shape[1] == conv->groups &&
+         plan.is_constant(step.inputs[1]);
+}
+
+Depthwise::Depthwise(const Step& step, RowFormula epilogue, const KernelRequest& request)
+    : epilogue_(std::move(epilogue)) {
+  const ops::Window window = step.as<ops::Conv>()->window.with_rank(2);
+  const int rank = step.output.rank();
+  input_height_ = rank == 4 ? step.inputs[0].shape[2].value() : 1;
+  output_height_ = rank == 4 ? step.output.shape[2].value() : 1;
+  window_ = window.size[0];
+  stride_ = window.stride[0];
+  dilation_ = window.dilation[0];
+  padding_ = window.pad_before[0];
+  line_.width = step.inputs[0].shape.back().value();
+  line_.window = window.size[1];
+  line_.stride = window.stride[1];
+  line_.dilation = window.dilation[1];
+  line_.padding = window.pad_before[1];
+  line_.extent = {step.output.shape.back().value(), step.output.shape[1].value()};
+  AxisOrder channels_inside = iota(1, rank);
+  channels_inside.push_back(0);
+  weights_ = request.weights.dense(request.plan.constant(step.inputs[1]), channels_inside);
+}
+
+double Depthwise::line_cycles() const {
+  return static_cast<double>(line_.extent.rows * channels() * (window_ * line_.window + 8)) / 16;
+}
+
+void Depthwise::compute(const Memory& memory, std::int64_t line,
+                        std::span<const DepthwiseLine::Taps> taps, std::int64_t pixel_stride,
+                        OutRows out) const {
+  const std::int64_t row = line * line_.extent.rows;
+  DepthwiseLine work = line_;
+  work.taps = taps;
+  work.pixel_stride = pixel_stride;
+  work.out = out;
+  work.finish = epilogue_.head(memory).from(row, 0);
+  loop_(work);
+  epilogue_.apply_tail(memory, {row, 0}, out, work.extent);
+}
+
+namespace {
+
+class DepthwiseConv final : public Kernel {
+ public:
+  DepthwiseConv(const Step& step, const MatrixAxes& axes, Depthwise depthwise)
+      : depthwise_(std::move(depthwise)),
+        images_(step.output.shape[0].value()),
+        input_(step.inputs[0]),
+        output_(step.output),
+        input_stride_(axes.row_stride(step.inputs[0]).value()),
+        output_stride_(axes.row_stride(step.output).value()) {}
+
+  std::string name() const override { return "depthwise"; }
+
+  void run(const Memory& memory) override {
+    const Extent in = depthwise_.input_size();
+    const Extent out = depthwise_.output_size();
+    const Rows input{memory.floats(input_), input_stride_};
+    const OutRows output{memory.floats(output_), output_stride_};
+    parallel_items(images_ * out.rows, depthwise_.line_cycles(), [&](std::int64_t line, int) {
+      const std::int64_t image = line / out.rows;
+      const auto input_line = [&](std::int64_t y) {
+        return input[(image * in.rows + y) * in.columns];
+      };
+      depthwise_.compute(memory, image, line % out.rows, input_line, input_stride_,
+                         output.from(line * out.columns, 0));
+    });
+  }
+
+ private:
+  Depthwise depthwise_;
+  std::int64_t images_;
+  Address input_;
+  Address output_;
+  std::int64_t input_stride_;
+  std::int64_t output_stride_;
+};
+
+std::optional<double> depthwise_cycles(const Step& step, const KernelRequest& request) {
+  if (!is_depthwise(step, request.plan)) return std::nullopt;
+  return multiplications_in(step) / static_cast<double>(product_loops(false).lanes);
+}
+
+std::unique_ptr<Kernel> make_depthwise(const Step& step, const KernelRequest& request) {
+  const MatrixAxes axes = MatrixAxes::of_image(step.output.rank());
+  SplitStep split(step);
+  if (!axes.row_stride(step.inputs[0])) split.stage_input(0, DType::float32, axes.order());
+  RowFormula epilogue = take_epilogue(split, axes, request);
+  Depthwise depthwise(split.core, std::move(epilogue), request);
+  return with_stages(split, std::make_unique<DepthwiseConv>(split.core, axes, std::move(depthwise)),
+                     request);
+}
+
+const AtLoad kRegistration([] {
+  product_methods().add("depthwise", {depthwise_cycles, make_depthwise});
+});
+
+}  // namespace
+}  // namespace tensorkiln::cpu

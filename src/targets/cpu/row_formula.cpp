@@ -1,0 +1,195 @@
+#include "targets/cpu/row_formula.h"
+
+#include <cmath>
+
+#include "targets/cpu/activations.h"
+
+namespace tensorkiln::cpu {
+
+MatrixAxes MatrixAxes::of_image(int rank) {
+  Ints rows = channels_last(rank);
+  rows.pop_back();
+  return {rows, 1};
+}
+
+AxisOrder MatrixAxes::order() const {
+  AxisOrder order = rows;
+  order.push_back(column);
+  return order;
+}
+
+std::optional<std::int64_t> MatrixAxes::row_stride(const Operand& operand) const {
+  const std::optional<Dim> stride = joint_stride(operand.shape, operand.strides, rows);
+  const bool has_rows = operand.shape[column] == 1 || operand.strides[column] == 1;
+  if (operand.dtype != DType::float32 || !stride || !has_rows) return std::nullopt;
+  return stride->value();
+}
+
+/// Reads a formula backwards from its result, and builds the parts forwards on the way out.
+class RowFormulaMatcher {
+ public:
+  RowFormulaMatcher(const Formula& formula, const MatrixAxes& axes, std::int64_t columns,
+                    const KernelRequest& request)
+      : formula_(formula), axes_(axes), columns_(columns), request_(request) {}
+
+  bool take(std::int64_t index) {
+    const Term& term = formula_.terms[index];
+    if (term.dtype != DType::float32) return false;
+    if (term.kind != Term::Kind::apply) return term.kind == Term::Kind::subject;
+    if (const auto found = find_activation(formula_, index)) {
+      if (!take(found->argument)) return false;
+      part_if(false).numbers.activation = found->activation;
+      return true;
+    }
+    if (term.arguments.size() != 2) return false;
+    const bool is_swapped = is_leaf(term.arguments[0]);
+    const std::int64_t other = term.arguments[is_swapped ? 0 : 1];
+    return is_leaf(other) && take(term.arguments[is_swapped ? 1 : 0]) &&
+           append(term.fn, formula_.terms[other], is_swapped);
+  }
+
+  RowFormula result;
+
+ private:
+  using Source = RowFormula::Source;
+  using Part = RowFormula::Part;
+
+  bool is_leaf(std::int64_t index) const {
+    const Term::Kind kind = formula_.terms[index].kind;
+    return kind == Term::Kind::load || kind == Term::Kind::number;
+  }
+
+  /// The last part if it has room, else a new one.
+  Part& part_if(bool has_room) {
+    std::vector<Part>& parts = result.parts_;
+    if (!has_room || parts.back().numbers.activation != Activation::none) parts.emplace_back();
+    parts.back().is_empty = false;
+    return parts.back();
+  }
+
+  bool append(ops::Fn fn, const Term& other, bool is_swapped) {
+    const Part& last = result.parts_.back();
+    const Finish& limits = last.numbers.finish;
+    const bool has_high = limits.high != Finish{}.high;
+    const bool clamps = has_high || limits.low != Finish{}.low;
+    const bool is_number = other.kind == Term::Kind::number && !std::isnan(other.number);
+    const auto number = static_cast<float>(other.number);
+    if (fn == ops::Fn::max && is_number) {
+      part_if(!clamps).numbers.finish.low = number;
+      return true;
+    }
+    if (fn == ops::Fn::min && is_number) {
+      part_if(!has_high && limits.low <= number).numbers.finish.high = number;
+      return true;
+    }
+    const bool subtracts = fn == ops::Fn::sub && is_number && !is_swapped;
+    if (fn != ops::Fn::add && fn != ops::Fn::mul && !subtracts) return false;
+    const std::optional<Source> source = other.kind == Term::Kind::number
+                                             ? repeated(subtracts ? -number : number)
+                                             : source_of(formula_.operands[other.operand]);
+    if (!source) return false;
+    const bool is_head = result.parts_.size() == 1;
+    const bool is_even = source->rows_per_image == 0;
+    Source Part::*slot = source->stride == 0 && is_even ? &Part::bias : &Part::addend;
+    if (fn == ops::Fn::mul) slot = &Part::scale;
+    Part& part =
+        part_if(fn != ops::Fn::mul && !clamps && !(last.*slot).exists() && (is_even || !is_head));
+    part.*slot = *source;
+    part.rows_per_image = std::max(part.rows_per_image, source->rows_per_image);
+    return true;
+  }
+
+  Source repeated(float number) const {
+    const Tensor row = Tensor::empty(DType::float32, {columns_});
+    std::fill_n(row.as<float>(), columns_, number);
+    return {std::make_shared<const Tensor>(row)};
+  }
+
+  std::optional<Source> source_of(Operand operand) const {
+    const std::optional<Dim> even = joint_stride(operand.shape, operand.strides, axes_.rows);
+    if (request_.plan.is_constant(operand) && even == Dim(0)) {
+      operand.strides = {operand.strides[axes_.column]};
+      operand.shape = {columns_};
+      return Source{request_.weights.dense(request_.plan.constant(operand), {0})};
+    }
+    if (const auto stride = axes_.row_stride(operand)) return Source{{}, Address(operand), *stride};
+    if (axes_.rows.empty()) return std::nullopt;
+    const MatrixAxes image{{axes_.rows.begin() + 1, axes_.rows.end()}, axes_.column};
+    const auto stride = image.row_stride(operand);
+    if (!stride) return std::nullopt;
+    return Source{{},
+                  Address(operand),
+                  *stride,
+                  product(pick(operand.shape, image.rows)).value(),
+                  operand.strides[axes_.rows[0]].value()};
+  }
+
+  const Formula& formula_;
+  const MatrixAxes& axes_;
+  std::int64_t columns_;
+  const KernelRequest& request_;
+};
+
+std::optional<RowFormula> RowFormula::match(const Formula& formula, const MatrixAxes& axes,
+                                            std::int64_t columns, const KernelRequest& request) {
+  RowFormulaMatcher matcher(formula, axes, columns, request);
+  if (!formula.empty() && !matcher.take(std::ssize(formula.terms) - 1)) return std::nullopt;
+  return std::move(matcher.result);
+}
+
+Rows RowFormula::Source::at(const Memory& memory, Corner corner) const {
+  if (!exists()) return {};
+  const Rows rows{address ? memory.floats(*address) : constant->as<float>(), stride};
+  if (rows_per_image == 0) return rows.from(corner.row, corner.column);
+  return rows.from(corner.row % rows_per_image,
+                   corner.row / rows_per_image * image_stride + corner.column);
+}
+
+Stage RowFormula::Part::at(const Memory& memory, Corner corner) const {
+  Stage stage = numbers;
+  stage.scale = scale.at(memory, corner);
+  stage.finish.bias = bias.at(memory, corner).data;
+  stage.finish.addend = addend.at(memory, corner);
+  return stage;
+}
+
+void RowFormula::apply_part(const Part& part, const Memory& memory, Corner corner, Rows from,
+                            OutRows to, Extent extent) const {
+  for (std::int64_t done = 0, rows = 0; done < extent.rows; done += rows) {
+    const std::int64_t row = corner.row + done;
+    rows = extent.rows - done;
+    if (part.rows_per_image > 0) {
+      rows = std::min(rows, part.rows_per_image - row % part.rows_per_image);
+    }
+    loops_->apply(part.at(memory, {row, corner.column}), from.from(done, 0), to.from(done, 0),
+                  {rows, extent.columns});
+  }
+}
+
+void RowFormula::apply_tail(const Memory& memory, Corner corner, OutRows block,
+                            Extent extent) const {
+  for (std::size_t i = 1; i < parts_.size(); ++i) {
+    apply_part(parts_[i], memory, corner, block.read_only(), block, extent);
+  }
+}
+
+Rows RowFormula::apply(const Memory& memory, Corner corner, Rows from, OutRows to,
+                       Extent extent) const {
+  for (const Part& part : parts_) {
+    if (part.is_empty) continue;
+    apply_part(part, memory, corner, from, to, extent);
+    from = to.read_only();
+  }
+  return from;
+}
+
+RowFormula take_epilogue(SplitStep& split, const MatrixAxes& axes, const KernelRequest& request) {
+  const Step& core = split.core;
+  if (!axes.row_stride(core.output)) split.stage_output(DType::float32, axes.order());
+  std::optional<RowFormula> formula =
+      RowFormula::match(core.epilogue, axes, core.output.shape[axes.column].value(), request);
+  if (!formula) split.detach_epilogue();
+  return std::move(formula).value_or(RowFormula());
+}
+
+}  // namespace tensorkiln::cpu
