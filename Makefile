@@ -8,6 +8,7 @@ PYTHON := $(VENV)/bin/python
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libfmt-dev nlohmann-json3-dev \
   libxxhash-dev libhwy-dev libdnnl-dev libcli11-dev libminizip-dev zlib1g-dev libgtest-dev \
   libprotobuf-dev protobuf-compiler libstb-dev
+TEST_PACKAGES := dataset-fashion-mnist git
 # The newer clang-tidy is much faster, where there is one.
 LINT_PACKAGES = clang-format $(shell apt-cache show clang-tidy-22 >/dev/null 2>&1 \
   && echo clang-tidy-22 || echo clang-tidy)
@@ -22,10 +23,11 @@ demo: build
 
 test: MARKS = not thorough
 test test-thorough: build
-	@scripts/install-packages dataset-fashion-mnist
+	@scripts/install-packages $(TEST_PACKAGES)
 	OMP_WAIT_POLICY=passive $(BUILD)/bin/tensorkiln_tests --gtest_brief=1
 	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
 	  -n $(JOBS) --dist worksteal -m "$(MARKS)"
+	$(MAKE) --no-print-directory test-release
 
 # The wheel comes from the build that is there. cmake/wheel.cmake says why OpenMP is left alone.
 .PHONY: dist test-release test-install
@@ -41,7 +43,7 @@ dist: build
 test-release: MARKS = not thorough
 test-install: MARKS = thorough
 test-release test-install: dist
-	@scripts/install-packages git dataset-fashion-mnist
+	@scripts/install-packages $(TEST_PACKAGES)
 	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
 	  -m "$(MARKS)" tests/release $(ARGS)
 
@@ -195,5 +197,9 @@ $(VENV)/installed: requirements-dev.txt | packages
 packages:
 	@scripts/install-packages $(BUILD_PACKAGES)
 
+.PHONY: check-packages
+check-packages:
+	@scripts/install-packages $(TEST_PACKAGES) $(LINT_PACKAGES)
+
 clean:
-	rm -rf $(BUILD) python/tensorkiln/_native.*.so
+	rm -rf $(BUILD) dist python/tensorkiln/_native.*.so python/tensorkiln/bin
