@@ -7,21 +7,20 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
-from tensorkiln import _native, _onnx_runtime
+from tensorkiln import _native
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError
-from tensorkiln._files import is_file_model, open_file_model, pytorch_output_names
-from tensorkiln._host import arrays_in, is_array, is_torchs, to_host
-from tensorkiln._log import Log
+from tensorkiln._host import is_array, is_torchs, to_host
 from tensorkiln._options import expect_choice
+from tensorkiln._other_side import OtherSide, other_side
 from tensorkiln._page import Report
 from tensorkiln._samples import Batch, open_batches
-from tensorkiln._verify import expect_engine, is_self_check
+from tensorkiln._verify import expect_engine
 
 #: Into how many parts a data set is dealt, for the interval of the user's metric.
 _PARTS = 10
@@ -82,14 +81,6 @@ class Evaluation(Report):
         return self.text.rstrip()
 
 
-@dataclasses.dataclass(frozen=True)
-class _OtherSide:
-    name: str
-    run: Callable[[Batch], list[Any]]
-    expect_end: Callable[[], None] = lambda: None
-    is_self_check: bool = False
-
-
 def evaluate(
     engine: Engine,
     model: object,
@@ -127,47 +118,69 @@ def evaluate(
         outputs: Where the graph was cut, if it was.
     """
     expect_engine(engine)
-    own = None if isinstance(metric, str) else _UsersMetric(engine, metric)
-    if own is None:
-        expect_choice("metric", metric, "top1", "top5")
     batches, total = open_batches(engine, dataset, batch_size)
-    other = _other_side(engine, model, reference, params, outputs)
-    try:
-        evaluation = _native.Evaluation(
-            engine._model,
-            metric if isinstance(metric, str) else "",
-            output or "",
-            max_drop,
-            min_agreement,
-            worst,
-            os.fsencode(other.name),
-            other.is_self_check,
-        )
-    except TypeError as error:
-        raise InputError(
-            "max_drop and min_agreement must be numbers, worst an integer and output a name; "
-            f"got {max_drop!r}, {min_agreement!r}, {worst!r} and {output!r}"
-        ) from error
-
+    other = other_side(engine, model, reference, params, outputs)
+    tally = Tally(engine, other, metric, max_drop, min_agreement, output, worst)
     runner = _native.HostRunner(engine._model)
     shows = sys.stderr.isatty() if progress is None else progress
     shown = 0.0
     for batch in batches:
-        ours = runner.run_samples(list(map(to_host, batch.tensors)))
-        theirs = other.run(batch)
-        labels = None if own is not None else _class_labels(batch.labels)
-        evaluation.add(batch.count, ours, theirs, labels, batch.names)
-        if own is not None:
-            own.update(batch, ours, theirs)
+        tally.add(batch, runner.run_samples(list(map(to_host, batch.tensors))), other.run(batch))
         if shows and time.monotonic() > shown + 0.1:
             shown = time.monotonic()
-            print(f"\r{evaluation.progress(total)}", end="", file=sys.stderr, flush=True)
+            print(f"\r{tally.progress(total)}", end="", file=sys.stderr, flush=True)
     if shows:
-        print(f"\r{evaluation.progress(total)}", file=sys.stderr, flush=True)
+        print(f"\r{tally.progress(total)}", file=sys.stderr, flush=True)
     other.expect_end()
-    if own is not None:
-        own.report_to(evaluation)
-    return _parse(*evaluation.finish())
+    return tally.finish()
+
+
+class Tally:
+    """Both sides' score over the batches so far."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        other: OtherSide,
+        metric: str | Metric,
+        max_drop: float,
+        min_agreement: float,
+        output: str | None,
+        worst: int,
+    ) -> None:
+        self._own = None if isinstance(metric, str) else _UsersMetric(engine, metric)
+        if self._own is None:
+            expect_choice("metric", metric, "top1", "top5")
+        try:
+            self._evaluation = _native.Evaluation(
+                engine._model,
+                metric if isinstance(metric, str) else "",
+                output or "",
+                max_drop,
+                min_agreement,
+                worst,
+                os.fsencode(other.name),
+                other.is_self_check,
+            )
+        except TypeError as error:
+            raise InputError(
+                "max_drop and min_agreement must be numbers, worst an integer and output a name; "
+                f"got {max_drop!r}, {min_agreement!r}, {worst!r} and {output!r}"
+            ) from error
+
+    def add(self, batch: Batch, ours: list[Any], theirs: list[Any]) -> None:
+        labels = None if self._own is not None else _class_labels(batch.labels)
+        self._evaluation.add(batch.count, ours, theirs, labels, batch.names)
+        if self._own is not None:
+            self._own.update(batch, ours, theirs)
+
+    def progress(self, total: int) -> str:
+        return self._evaluation.progress(total)
+
+    def finish(self) -> Evaluation:
+        if self._own is not None:
+            self._own.report_to(self._evaluation)
+        return _parse(*self._evaluation.finish())
 
 
 def _class_labels(labels: object) -> object:
@@ -177,91 +190,6 @@ def _class_labels(labels: object) -> object:
         return to_host(np.asarray(labels))
     except (InputError, ValueError) as error:
         raise InputError(f"top1 and top5 need numbers as labels; got {labels!r:.80}") from error
-
-
-def _other_side(
-    engine: Engine, model: Any, reference: Any, params: object, outputs: Sequence[str] | None
-) -> _OtherSide:
-    if callable(reference):
-        return _OtherSide("the given reference", _calling(engine, reference))
-    if reference is not None and not is_self_check(reference):
-        return _recorded(engine, reference)
-    if model is None or (not is_file_model(model) and reference is not None):
-        return _self_check(engine, b"", _native.ImportOptions())
-    if not is_file_model(model):
-        pytorch_output_names(params, outputs, None)
-        from tensorkiln._torch.reference import as_function
-
-        return _OtherSide("PyTorch", _calling(engine, as_function(model)))
-
-    file = open_file_model(model, None, None, None, params, outputs, None, len(engine.inputs))
-    if reference is None and file.onnx is not None:
-        try:
-            run = _onnx_runtime.as_function(file.onnx, engine, file.how.outputs)
-            return _OtherSide(
-                _onnx_runtime.NAME, _in_batches(engine, lambda _, arrays: run(arrays))
-            )
-        except _onnx_runtime.CannotRunError as error:
-            Log(None)("warning", f"This is a self-check, as ONNX Runtime cannot be used: {error}")
-    return _self_check(engine, file.path, file.how)
-
-
-def _self_check(engine: Engine, path: bytes, how: _native.ImportOptions) -> _OtherSide:
-    model = _native.UnoptimisedModel(engine._model, path, how)
-    return _OtherSide(
-        model.name, lambda batch: model.run(list(map(to_host, batch.tensors))), is_self_check=True
-    )
-
-
-def _in_batches(
-    engine: Engine, run: Callable[[Batch, list[Any]], list[object]]
-) -> Callable[[Batch], list[Any]]:
-    """A model may take no other batches than its engine does."""
-    return lambda batch: _native.run_in_batches(
-        engine._model, list(map(to_host, batch.tensors)), lambda arrays: run(batch, arrays)
-    )
-
-
-def _calling(engine: Engine, function: Callable[..., Any]) -> Callable[[Batch], list[Any]]:
-    def run(batch: Batch, arrays: list[Any]) -> list[object]:
-        tensors = [
-            sys.modules["torch"].from_numpy(array).to(own) if is_torchs(own) else array
-            for array, own in zip(arrays, batch.tensors, strict=True)
-        ]
-        return list(map(to_host, arrays_in(batch.call(function, tensors))))
-
-    return _in_batches(engine, run)
-
-
-def _recorded(engine: Engine, reference: Any) -> _OtherSide:
-    if isinstance(reference, str | os.PathLike):
-        file = _native.RecordedOutputs(os.fsencode(reference), engine._model)
-        name = f"the recording {os.fsdecode(reference)}"
-        return _OtherSide(name, lambda batch: file.take(batch.count), file.expect_end)
-    names = [port.name for port in engine.outputs]
-    if isinstance(reference, Mapping) and all(name in reference for name in names):
-        reference = [reference[name] for name in names]
-    arrays = arrays_in(reference)
-    if len(arrays) != len(names) or not all(each.shape for each in arrays):
-        raise InputError(
-            f"reference must be a function, a path, or an array of all samples for each of {names}"
-        )
-    taken = 0
-
-    def expect(condition: bool) -> None:
-        if not condition:
-            raise InputError(
-                f"the reference has outputs for {len(arrays[0])} samples, which is not the number "
-                "in the data set"
-            )
-
-    def take(batch: Batch) -> list[Any]:
-        nonlocal taken
-        taken += batch.count
-        expect(all(len(each) >= taken for each in arrays))
-        return [_native.to_array(to_host(each[taken - batch.count : taken])) for each in arrays]
-
-    return _OtherSide("the recording", take, lambda: expect(len(arrays[0]) == taken))
 
 
 class _UsersMetric:

@@ -440,3 +440,21 @@ def test_a_users_converter_takes_a_custom_operator(tmp_path):
     attributes = {"op_type": "scaled_for_test", "factors": "(1, 2.5)"}
     path = write_symbol(tmp_path / "a.json", "x", ("Custom", [0], attributes))
     assert_matches(build(path)(IMAGE), IMAGE * np.float32(2.5))
+
+
+@pytest.mark.parametrize("way", ["file", "keyword", "arrays", "symbol"])
+def test_refit_takes_params_with_or_without_the_symbol(symbol, params, tmp_path, way):
+    variables = [n["name"] for n in json.loads(symbol.read_text())["nodes"] if n["op"] == "null"]
+    names = [name for name in variables if name not in ("data", "softmax_label")]
+    trained = read_back(tmp_path, params, names)
+    engine = build(symbol, params={name: np.ones_like(each) for name, each in trained.items()})
+    with pytest.raises(tk.InputError, match=f"'{names[0]}' is missing"):
+        engine.refit({name: trained[name] for name in names[1:]})
+    if way == "keyword":
+        engine.refit(params=params)
+    else:
+        engine.refit({"file": params, "arrays": trained, "symbol": symbol}[way])
+    assert_matches(engine(IMAGE), KNOWN["module"])
+    edit(symbol, "relu", act_type="tanh")
+    with pytest.raises(tk.InputError, match=r"another architecture.*'relu'"):
+        engine.refit(symbol)

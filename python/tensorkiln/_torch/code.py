@@ -5,7 +5,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
 _LIBRARIES = frozenset({"torch", "numpy", "tensorkiln", *sys.stdlib_module_names}) - {"__main__"}
@@ -16,21 +16,26 @@ def is_users(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).partition(".")[0] not in _LIBRARIES
 
 
-def methods_behind_call(kind: type, entry: str) -> Iterator[types.FunctionType]:
-    """That method, and each method or property that it names, and so on."""
-    pending, seen = [entry, "forward", "__call__"], set()
+def methods_named(kind: type, names: Set[str]) -> Iterator[tuple[str, types.FunctionType]]:
+    """Those methods, and each method or property that they name, and so on.
+
+    One that is overridden has a "super." before its name.
+    """
+    members = {name for base in filter(is_users, kind.__mro__) for name in vars(base)}
+    pending, seen = sorted(members & names), set()
     while pending:
         name = pending.pop()
         if name in seen:
             continue
         seen.add(name)
-        for member in (vars(base).get(name) for base in kind.__mro__):
+        definitions = [vars(base)[name] for base in kind.__mro__ if name in vars(base)]
+        for level, member in enumerate(definitions):
             member = member.fget if isinstance(member, property) else member
             if isinstance(member, types.FunctionType | staticmethod | classmethod):
                 method = inspect.unwrap(getattr(member, "__func__", member))
                 if isinstance(method, types.FunctionType) and is_users(method):
-                    yield method
-                    pending += sorted(names_in([method.__code__]))
+                    yield "super." * level + name, method
+                    pending += sorted(members & names_in([method.__code__]))
 
 
 def bound_values(function: types.FunctionType) -> Iterator[tuple[Any, object]]:

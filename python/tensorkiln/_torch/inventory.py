@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorkiln._torch.code import bound_values, codes_in, is_users, methods_behind_call, names_in
+from tensorkiln._torch.code import bound_values, codes_in, is_users, methods_named, names_in
 from tensorkiln._weights import type_text
 
 _PLAIN = (
@@ -24,8 +24,9 @@ _HOOKS = ("_forward_pre_hooks", "_forward_hooks")
 _PYTORCHS_OWN = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl", "_flat_weights"}
 #: Where a checkpoint came from and how it was trained, as transformers and timm note it.
 _BOOKKEEPING = frozenset(
-    """_commit_hash _is_hf_initialized _name_or_path architectures default_cfg generation_config
-    id2label label2id name_or_path pretrained_cfg problem_type transformers_version""".split()  # noqa: SIM905
+    """_commit_hash _is_hf_initialized _kernels_mode _name_or_path _use_kernels _weight_conversions
+    architectures default_cfg generation_config id2label label2id model_type name_or_path
+    pretrained_cfg problem_type transformers_version""".split()  # noqa: SIM905
 )
 _DEEPEST = 4
 _LONGEST_STRING = 24
@@ -38,7 +39,6 @@ class Inventory:
 
     def __init__(self, model: torch.nn.Module, entry: str) -> None:
         """`entry` is the name of the method that is compiled."""
-        self._entry = entry
         self.tensors: dict[str, torch.Tensor] = {}
         #: The types of the tensors that a `state_dict` has.
         self.state: dict[str, str] = {}
@@ -46,7 +46,10 @@ class Inventory:
         self.in_training: list[str] = []
         # What is described where it is first met, and not again.
         self._seen: dict[int, object] = {id(each): each for each in model.modules()}
-        self._names_by_class: dict[type, frozenset[str]] = {}
+        # The names in all the code so far. An owner is met before what it owns.
+        self._mentioned = {entry, "forward", "__call__"}
+        # With how many names had been mentioned when it was last added.
+        self._classes: dict[type, int] = {}
         self._add_module("", model, in_state=True, above=())
 
     def _add_module(
@@ -54,7 +57,7 @@ class Inventory:
     ) -> None:
         prefix = f"{path}." if path else ""
         self.traits[path] = f"a {type(module).__name__}"
-        named = self._add_class(type(module))
+        self._add_class(type(module))
         if module.training:
             self.in_training.append(path)
         for name, tensor in {**module._parameters, **module._buffers}.items():
@@ -67,7 +70,7 @@ class Inventory:
         if isinstance(module, torch.fx.GraphModule):  # Its other attributes are notes on the graph.
             self.traits[f"{prefix}code"] = f"#{_digest(module.code.encode())}"
             fields = [item for item in fields if isinstance(item[1], torch.Tensor)]
-        self._add_fields(prefix, fields, 0, used=named)
+        self._add_fields(prefix, fields, 0, used=self._mentioned)
         for name in _HOOKS:
             self._add_fields(f"{prefix}{name}.", enumerate(getattr(module, name).values()), 0)
         above += (id(module),)
@@ -79,24 +82,19 @@ class Inventory:
         if isinstance(module, torch.nn.Sequential | torch.nn.ModuleDict):
             self.traits[f"{prefix}_modules"] = _text(list(children))
 
-    def _add_class(self, kind: type) -> frozenset[str]:
-        """Gives the names that its code mentions."""
-        if kind in self._names_by_class:
-            return self._names_by_class[kind]
-        methods = list(methods_behind_call(kind, self._entry))
-        named = self._names_by_class[kind] = names_in(each.__code__ for each in methods)
-        name = kind.__name__
-        while f"{name}.forward()" in self.traits:  # Classes may share a name.
-            name += "'"
-        if methods:
-            self.traits[f"{name}.forward()"] = _describe_code(each.__code__ for each in methods)
-        for method in methods:
-            self._add_fields(f"{name}.{method.__name__}.", bound_values(method), 1, used=True)
+    def _add_class(self, kind: type) -> None:
+        """Its methods and settings that the code so far can reach, and that are not yet added."""
+        if not is_users(kind) or self._classes.get(kind) == len(self._mentioned):
+            return
+        self._classes[kind] = len(self._mentioned)
+        namesakes = [each for each in self._classes if each.__name__ == kind.__name__]
+        name = kind.__name__ + "'" * namesakes.index(kind)
+        for key, method in list(methods_named(kind, self._mentioned)):
+            self._add_code(f"{name}.{key}", method, 0)
         for base in filter(is_users, reversed(kind.__mro__)):
-            settings = {key: vars(base)[key] for key in sorted(named & vars(base).keys())}
+            settings = {key: vars(base)[key] for key in sorted(self._mentioned & vars(base).keys())}
             fields = [item for item in settings.items() if not hasattr(item[1], "__get__")]
             self._add_fields(f"{name}.", fields, 1, used=True)
-        return named
 
     def _add_fields(
         self,
@@ -135,10 +133,13 @@ class Inventory:
         self.traits[path] = f"{getattr(function, '__name__', 'a function')}"
         if isinstance(function, type) and issubclass(function, torch.autograd.Function):
             self._add_class(function)
-        if not isinstance(function, types.FunctionType) or not is_users(function):
-            return
-        self.traits[f"{path}()"] = _describe_code([function.__code__])
+        if isinstance(function, types.FunctionType) and is_users(function):
+            self._add_code(path, function, depth)
+
+    def _add_code(self, path: str, function: types.FunctionType, depth: int) -> None:
+        self.traits[f"{path}()"] = _describe_code(function.__code__)
         if depth < _DEEPEST and self._is_new(function):
+            self._mentioned |= names_in([function.__code__])
             self._add_fields(f"{path}.", bound_values(function), depth + 1, used=True)
 
     def _fields_of(self, value: Any, is_used: bool) -> Iterable[tuple[Any, object]]:
@@ -195,10 +196,11 @@ def _digest(contents: bytes) -> str:
     return hashlib.blake2b(contents, digest_size=8).hexdigest()
 
 
-def _describe_code(codes: Iterable[types.CodeType]) -> str:
+@functools.lru_cache(maxsize=1024)
+def _describe_code(outer: types.CodeType) -> str:
     """Comments, layout and the names of local variables do not count."""
     parts = [
         (code.co_code, code.co_names, [_full_text(c) for c in code.co_consts if _is_plain(c)])
-        for code in codes_in(codes)
+        for code in codes_in([outer])
     ]
     return f"the code #{_digest(ascii(parts).encode())}"

@@ -108,7 +108,8 @@ Architecture read_architecture(const Json& json) {
                       read_facts(json.at("fixed")),
                       map(json.at("ties"), read_names),
                       read_import(json.at("import")),
-                      map(json.at("outline"), read_link)};
+                      map(json.at("outline"), read_link),
+                      read_names(json.value("unread", Json::array()))};
   if (const auto method = json.at("calibration").get<std::string>(); !method.empty()) {
     result.calibration = parse_enum<CalibrationMethod>(method, "its calibration");
   }
@@ -133,6 +134,7 @@ std::string encode(const Architecture& architecture) {
               {"ties", map(architecture.ties, write_names)},
               {"import", write_import(architecture.import)},
               {"outline", map(architecture.outline, write_link)},
+              {"unread", write_names(architecture.unread)},
               {"calibration", method ? enum_name(*method) : ""},
               {"tolerance", architecture.has_tolerance}}
       .dump();

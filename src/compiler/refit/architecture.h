@@ -45,6 +45,7 @@ struct Architecture {
   // A file is imported again.
   frontends::ImportOptions import = {};  ///< Its shapes, types, examples, outputs and max_batch.
   std::vector<Link> outline = {};
+  Names unread = {};  ///< Weights that no node reads, such as a norm's fixed gamma.
 
   std::optional<CalibrationMethod> calibration = {};  ///< If INT8 was calibrated.
   bool has_tolerance = false;

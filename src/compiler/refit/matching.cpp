@@ -130,6 +130,7 @@ Weights match_params(const CompiledModel& engine, const Architecture& architectu
   }
   // A file that was saved from an executor's arguments has the last batch among them.
   for (const Port& input : engine.graph().inputs()) unmatched.erase(input.name);
+  for (const std::string& name : architecture.unread) unmatched.erase(name);
   const bool is_cut = !architecture.import.outputs.empty();
   for (const auto& item : unmatched) {
     if (!is_cut && !item.first.ends_with("label")) {

@@ -72,6 +72,18 @@ class Outliner {
   std::vector<Link> links_;
 };
 
+Names unread_weights(const Graph& imported) {
+  const std::vector<int> uses = imported.use_counts();
+  Names names;
+  for (const Node& node : imported.nodes()) {
+    const auto* source = node.op.as<Constant>();
+    if (source != nullptr && !source->name.empty() && uses[node.output().id] == 0) {
+      names.push_back(source->name);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 std::vector<Link> outline_of(const Graph& imported) { return Outliner(imported).run(); }
@@ -84,7 +96,8 @@ std::string describe_file(Kind kind, const Graph& imported,
                             .examples = import.examples,
                             .outputs = import.outputs,
                             .max_batch = import.max_batch},
-                 .outline = outline_of(imported)});
+                 .outline = outline_of(imported),
+                 .unread = unread_weights(imported)});
 }
 
 }  // namespace tensorkiln::refit
