@@ -4,6 +4,7 @@
 
 #include "runtime/graph_json.h"
 #include "support/limits.h"
+#include "support/version.h"
 
 namespace tensorkiln {
 namespace {
@@ -65,12 +66,24 @@ Json manifest_of(const EngineData& data) {
       {"choices", encode(data.choices)}};
 }
 
+/// A later release may add operators and attributes without changing the format.
+Graph read_graph(std::string_view text, const WeightReader& weights, const Json& manifest) {
+  try {
+    return graph_from_json(parse_shallow(text), weights);
+  } catch (const Error& error) {
+    const std::string writer = manifest.value("written_by", TENSORKILN_VERSION);
+    if (Version(writer) <= Version(TENSORKILN_VERSION)) throw;
+    fail<FormatError>("{}. TensorKiln {} wrote it, and this is {}; upgrade it", error.what(),
+                      writer, TENSORKILN_VERSION);
+  }
+}
+
 EngineData decode(const std::shared_ptr<const MappedFile>& file) {
   const Sections sections = read_sections(file->bytes());
   TK_REQUIRE(FormatError, sections.size() >= kFirstWeight, "it has no graph");
   const Json manifest = parse_shallow(sections[kManifest]);
   const WeightReader weights{Sections(sections.begin() + kFirstWeight, sections.end()), file};
-  EngineData data{graph_from_json(parse_shallow(sections[kGraph]), weights),
+  EngineData data{read_graph(sections[kGraph], weights, manifest),
                   unescape_bytes(manifest.at("target"))};
   verify(data.graph);
   expect_folded(data.graph);
