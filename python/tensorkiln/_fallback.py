@@ -13,7 +13,8 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
-from tensorkiln._errors import FormatError, UnsupportedError
+from tensorkiln._allowed_operators import CLOSED_NAMESPACES, find_operator, is_allowed
+from tensorkiln._errors import FormatError, InputError, UnsupportedError
 
 #: Arithmetic on sizes and on numbers taken from tensors.
 ARITHMETIC: Mapping[str, Callable[..., Any]] = {
@@ -39,25 +40,26 @@ ARITHMETIC: Mapping[str, Callable[..., Any]] = {
 #: Calls an operator that writes its arguments on copies of them.
 ON_COPIES = "higher_order::auto_functionalized_v2"
 
-# Of the operators that come with PyTorch, only those that compute on tensors may be called. The
-# rest reach files, the network or the state of the process.
-_FORBIDDEN_NAMESPACES = {
-    *("prim", "profiler", "debugprims", "debug_mode_ops", "inductor", "export", "streams"),
-    *("c10d", "c10d_functional", "_c10d_functional", "_c10d_functional_autograd", "_dtensor"),
-    *("symm_mem", "fsdp", "static_runtime", "cuda", "image", "video_reader", "torchaudio_sox"),
-}
-_FORBIDDEN_WORDS = ("file", "save", "print", "warn", "seed", "set_", "backward", "rpc", "_test")
-
 _Argument = Callable[[list[Any]], Any]
 
 
-def is_allowed(key: str) -> bool:
-    namespace, _, name = key.partition("::")
-    is_pytorchs = namespace in ("aten", "prims", "torchvision")
-    words = f"_{name}".replace("offset_", "")
-    return namespace not in _FORBIDDEN_NAMESPACES and not (
-        is_pytorchs and any(word in words for word in _FORBIDDEN_WORDS)
-    )
+def _on_numbers(name: str) -> Callable[..., Any]:
+    """Python's integers and lists could grow to any size, and so must fit a tensor's sizes."""
+    function = ARITHMETIC[name]
+    if name in ("getitem", "sym_sum"):
+        return function
+
+    def checked(*numbers: Any) -> Any:
+        are_small = all(
+            isinstance(each, float | complex) or (isinstance(each, int) and each.bit_length() <= 64)
+            for each in numbers
+        )
+        is_power = name == "pow" and all(isinstance(each, int) for each in numbers)
+        if not are_small or (is_power and abs(numbers[0]) > 1 and numbers[1] > 64):
+            raise InputError(f"{name} in a PyTorch partition takes numbers that fit 64 bits")
+        return function(*numbers)
+
+    return checked
 
 
 def load(text: bytes, device: str) -> "Partition":
@@ -123,22 +125,20 @@ class Partition:
     def _find(self, key: str) -> Callable[..., Any]:
         namespace, _, name = key.partition("::")
         if namespace == "python":
-            return ARITHMETIC[name]
+            return _on_numbers(name)
         if key == ON_COPIES:
             return cast(Callable[..., Any], getattr(self._torch.ops.higher_order, name))
-        if not is_allowed(key):
-            raise UnsupportedError(f"the engine calls {key}, which an engine may not")
         if namespace == "torchvision":
             with contextlib.suppress(ImportError):
                 import torchvision  # noqa: F401
-        found = self._torch.ops
-        for part in (namespace, *name.split(".")):
-            found = getattr(found, part, None)
-        if not isinstance(found, self._torch._ops.OpOverload):
+        found = find_operator(self._torch, key)
+        if found is None and namespace not in CLOSED_NAMESPACES:
             raise UnsupportedError(
                 f"the engine leaves {key} to PyTorch, which has no such operator here; import the "
                 "library that registers it before you load the engine"
             )
+        if not is_allowed(self._torch, key):
+            raise UnsupportedError(f"the engine calls {key}, which an engine may not")
         return cast(Callable[..., Any], found)
 
     def _decode(self, argument: Any) -> _Argument:

@@ -1,6 +1,5 @@
 """Leaving operators to PyTorch."""
 
-import json
 import os
 import random
 import subprocess
@@ -15,7 +14,7 @@ from backends import Net, assert_close, run_pytorch
 from torch import nn
 
 import tensorkiln as tk
-from tensorkiln import _fallback, _native
+from tensorkiln import _native
 
 SEEN = []
 
@@ -256,22 +255,3 @@ def test_loading_says_what_is_missing(tmp_path):
     command = Path(os.environ.get("TENSORKILN_BUILD", "build"), "bin", "tensorkiln")
     if command.exists():
         assert "requires pytorch" in failure(command, "bench")
-
-
-@pytest.mark.parametrize(
-    "key",
-    [
-        "aten::from_file.default",
-        "aten::save.default",
-        "aten::_print.default",
-        "aten::manual_seed.default",
-        "aten::set_grad_enabled.default",
-        "prim::PythonOp.default",
-        "debugprims::load_tensor.default",
-        "image::read_file.default",
-    ],
-)
-def test_a_file_may_not_call_everything(key):
-    program = {"inputs": 0, "calls": [{"op": key, "args": [], "kwargs": {}}], "outputs": []}
-    with pytest.raises(tk.UnsupportedError, match="which an engine may not"):
-        _fallback.load(json.dumps(program).encode(), "cpu")

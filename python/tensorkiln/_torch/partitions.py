@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 from torch.fx import Node
 
 from tensorkiln import _fallback, _native
+from tensorkiln._allowed_operators import is_allowed
 from tensorkiln._errors import UnsupportedError
 from tensorkiln._torch.complex_values import ON_PAIRS
 from tensorkiln._torch.control import CONTROL_FLOW
@@ -75,7 +76,7 @@ def is_pinned(node: Node) -> bool:
     if ON_PAIRS in node.meta:
         return True
     return key != _fallback.ON_COPIES and not (
-        isinstance(node.target, OpOverload) and _fallback.is_allowed(key)
+        isinstance(node.target, OpOverload) and is_allowed(torch, key)
     )
 
 
@@ -128,7 +129,7 @@ class ProgramWriter:
             return {"device": None}
         if isinstance(argument, complex):
             return {"complex": [argument.real, argument.imag]}
-        if isinstance(argument, OpOverload) and _fallback.is_allowed(operator_key(argument)):
+        if isinstance(argument, OpOverload) and is_allowed(torch, operator_key(argument)):
             return {"operator": operator_key(argument)}
         raise UnsupportedError(f"an engine cannot hold the argument {argument!r}")
 
