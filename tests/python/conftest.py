@@ -1,3 +1,6 @@
+import gc
+import logging
+
 import pytest
 import torch
 from backends import BACKENDS, Backend
@@ -7,6 +10,15 @@ from tensorkiln._options import find_cuda_libraries
 
 # PyTorch's threads spin while they wait, which on a busy machine costs far more than they save.
 torch.set_num_threads(1)
+# pytest listens to each logger that does not propagate, and to this one PyTorch would then describe
+# every tensor that it traces.
+logging.getLogger("torch.__trace").propagate = True
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    """Walking the libraries and the cases again and again took a tenth of the tests' time."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
