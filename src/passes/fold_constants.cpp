@@ -1,5 +1,6 @@
 #include "passes/folding_cost.h"
 #include "passes/passes.h"
+#include "support/progress.h"
 
 namespace tensorkiln {
 
@@ -42,6 +43,7 @@ Graph fold_constants(const Graph& graph) {
     if (readers[value.id] == 0 && !is_literal) result.set_data(value, std::nullopt);
   };
   for (auto node = to_fold.rbegin(); node != to_fold.rend(); ++node) {
+    poll_interrupt();
     const Tensors results = (*node)->op.evaluate(map((*node)->inputs, [&](Value input) {
       const Tensor& data = *result.data(input);
       const DType dtype = graph.type(input).dtype;

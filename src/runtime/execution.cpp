@@ -109,6 +109,7 @@ void Execution::bind(int port, const TensorView& tensor) {
   TK_REQUIRE(InputError, reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) == 0,
              "{}: its data is not aligned for {}", slot.label, tensor.dtype);
   if (port < input_count_) found_shapes_hold_ = false;
+  ports_lie_apart_ = false;
   slot.tensor = tensor;
   if (tensor.strides.empty()) slot.tensor->strides = dense_strides(tensor.shape);
 }
@@ -160,13 +161,24 @@ Ints Execution::shape(int port) const {
   });
 }
 
+bool Execution::find_ports_apart() const {
+  std::vector<AddressRange> ranges;
+  for (const Slot& slot : slots_) {
+    if (slot.tensor) ranges.push_back(addresses(*slot.tensor));
+  }
+  std::ranges::sort(ranges, {}, &AddressRange::begin);
+  const auto collide = [](const AddressRange& a, const AddressRange& b) { return b.begin < a.end; };
+  return std::ranges::adjacent_find(ranges, collide) == ranges.end();
+}
+
 bool Execution::needs_staging(int port, const TensorView& tensor) const {
   if (tensor.device != model_->device() || !is_dense(tensor.shape, tensor.strides) ||
       reinterpret_cast<std::intptr_t>(tensor.data) % alignment_ != 0) {
     return true;
   }
   // An output must not be written while something in the same memory may still be read.
-  for (int other = 0; port >= input_count_ && other < std::ssize(slots_); ++other) {
+  if (port < input_count_ || ports_lie_apart_) return false;
+  for (int other = 0; other < std::ssize(slots_); ++other) {
     const std::optional<TensorView>& bound = slots_[other].tensor;
     if (other != port && bound && may_overlap(tensor, *bound)) return true;
   }
@@ -281,6 +293,9 @@ void Execution::run(void* stream, const Allocator& allocator) {
   const Bindings bindings = solve_symbols();
   check_outputs(bindings, allocator != nullptr);
   found_shapes_hold_ = true;
+  // For a few, comparing every pair is quicker.
+  constexpr std::size_t kFewPorts = 16;
+  ports_lie_apart_ = slots_.size() > kFewPorts && find_ports_apart();
   executor_->begin(stream);
   try {
     if (model_->routines().is_one_stretch) {

@@ -41,6 +41,7 @@ class Execution {
   Bindings solve_symbols() const;
   void check_shape(const Slot& slot, const Bindings& bindings) const;
   void check_outputs(const Bindings& bindings, bool has_allocator);
+  bool find_ports_apart() const;
   bool needs_staging(int port, const TensorView& tensor) const;
   TensorView stage(Slot& slot);
   /// The input where the device can read it.
@@ -57,6 +58,7 @@ class Execution {
   std::vector<Slot> slots_;
   std::optional<Bindings> assumed_;  ///< The last sizes at which the assumptions held.
   bool found_shapes_hold_ = false;   ///< No input has been bound since the last run.
+  bool ports_lie_apart_ = false;     ///< It is known that no two share memory.
 };
 
 }  // namespace tensorkiln

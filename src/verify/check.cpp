@@ -1,6 +1,7 @@
 #include "verify/check.h"
 
 #include "compiler/model_files.h"
+#include "compiler/report.h"
 #include "ops/control.h"
 #include "support/progress.h"
 #include "verify/difference.h"
@@ -16,6 +17,7 @@ constexpr double kMostWork = 2e11;
 constexpr std::int64_t kLargestBuffer = std::int64_t{1} << 28;
 constexpr std::int64_t kMostBytesWritten = std::int64_t{1} << 33;
 constexpr double kMostWorkToReplay = 1e10;
+constexpr std::int64_t kMostWeightBytes = std::int64_t{1} << 30;
 
 bool may_never_end(const Graph& graph) {
   return any_of(graph.nodes(), [](const Node& node) {
@@ -190,6 +192,11 @@ void check_engine(const SharedModel& engine, const std::filesystem::path& path,
                   const Framework& framework, const Log& log) {
   if (engine->if_built() == nullptr) {
     return log(LogLevel::info, "The engine was not checked, because it cannot run here");
+  }
+  if (weight_bytes(*engine) > kMostWeightBytes) {
+    return log(LogLevel::info,
+               "The engine was not checked, because that takes two more copies of its weights; "
+               "`verify` checks it");
   }
   const auto import_source = [&] { return import_again(*engine, path, import); };
   Checker(engine, import_source, examples, framework, log).run();

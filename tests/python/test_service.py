@@ -106,6 +106,18 @@ def test_long_and_wide_graphs_need_little_stack_and_are_right(name, tmp_path):
     scale.assert_agree(results, scale.run_reference(path, x))
 
 
+def test_one_of_many_outputs_may_lie_over_the_input():
+    names = [f"y{i}" for i in range(20)]
+    nodes = " ".join(f"{name} = Add(x, c{name})" for name in names)
+    constants = {f"c{name}": np.float32(i + 1) for i, name in enumerate(names)}
+    model = parse(f"g (float[16] x) => ({', '.join(names)}) {{ {nodes} }}", **constants)
+    engine = tk.compile(model, target="cpu", check=False)
+    for name in names:
+        x = torch.arange(16.0)
+        results = engine.run({"x": x}, out={name: x})
+        assert_close(list(results.values()), [torch.arange(16.0) + i + 1 for i in range(20)])
+
+
 def test_kernels_compile_for_sizes_that_no_gpu_can_hold():
     assert_kernels_compile(compile_cube(summed_cube, target="cuda", tune="none"), 90)
 

@@ -3,6 +3,8 @@
 #include <charconv>
 #include <fstream>
 
+#include "support/progress.h"
+
 namespace tensorkiln::frontends::onnx {
 namespace {
 
@@ -59,6 +61,7 @@ fs::path ExternalData::locate(std::string location) const {
 }
 
 Tensor ExternalData::read(const std::map<std::string, std::string>& entries, std::int64_t count) {
+  poll_interrupt();
   const auto location = entries.find("location");
   const fs::path path = locate(location == entries.end() ? "" : location->second);
   const std::int64_t offset = number_entry(entries, "offset", 0);

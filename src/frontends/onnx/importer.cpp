@@ -4,6 +4,7 @@
 #include "frontends/onnx/single_weights.h"
 #include "ops/scatter.h"
 #include "support/limits.h"
+#include "support/progress.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
@@ -226,6 +227,7 @@ void Importer::run(Scope& scope, const StoredNode& node) {
   TK_REQUIRE(FormatError, --nodes_left_ >= 0,
              "its functions and loops come to more than {} nodes when written out",
              kMostNodesWrittenOut);
+  poll_interrupt();
   const int origin = origin_of(scope, node);
   std::optional<Operands> outputs;
   try {

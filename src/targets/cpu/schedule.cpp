@@ -1,5 +1,6 @@
 #include "targets/cpu/schedule.h"
 
+#include "support/progress.h"
 #include "targets/cpu/products/chain.h"
 
 namespace tensorkiln::cpu {
@@ -35,6 +36,7 @@ Schedule::Schedule(const KernelRequest& request, const std::vector<std::string>&
   Plan as_run;
   as_run.buffers = plan_.buffers;
   for (std::size_t i = 0; i < steps.size();) {
+    poll_interrupt();
     Chain chain = make_chain(std::span(steps).subspan(i), readers, request);
     if (chain.kernel) {
       as_run.steps.push_back(as_one_step(std::span(steps).subspan(i, chain.steps)));
