@@ -206,7 +206,8 @@ def write_large_model(path: Path, gigabytes: float) -> int:
             matrix = onnx.TensorProto(name=f"w{layer}", data_type=1, dims=[side, side])
             matrix.data_location = onnx.TensorProto.EXTERNAL
             place = {"location": Path(data.name).name, "offset": data.tell(), "length": 4 * side**2}
-            matrix.external_data.extend({"key": k, "value": str(v)} for k, v in place.items())
+            for key, value in place.items():
+                matrix.external_data.add(key=key, value=str(value))
             (random.random((side, side), np.float32) - 0.5).tofile(data)
             factors = random.uniform(0.04, 0.06, side).astype(np.float32)
             weights += [matrix, numpy_helper.from_array(factors, f"s{layer}")]
