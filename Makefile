@@ -27,7 +27,19 @@ test test-thorough: build
 	OMP_WAIT_POLICY=passive $(BUILD)/bin/tensorkiln_tests --gtest_brief=1
 	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
 	  -n $(JOBS) --dist worksteal -m "$(MARKS)"
+	$(RAY_TESTS) -m "$(MARKS)"
 	$(MAKE) --no-print-directory test-release
+
+# In one process, since they share a cluster of two nodes.
+RAY_TESTS = OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q --disable-warnings tests/python/cluster_*.py
+.PHONY: test-ray bench-refit
+test-ray: TARGETS = _native
+test-ray: build
+	$(RAY_TESTS) $(ARGS)
+
+bench-refit: TARGETS = _native
+bench-refit: build
+	$(PYTHON) benchmarks/refit.py $(ARGS)
 
 # The wheel comes from the build that is there. cmake/wheel.cmake says why OpenMP is left alone.
 .PHONY: dist test-release test-install

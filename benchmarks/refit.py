@@ -44,7 +44,7 @@ def main() -> int:
         )
         engine(x).cpu()
         build = time.perf_counter() - start
-        times, errors = [], []
+        times, errors, cpu_start = [], [], time.process_time()
         for run in range(1, options.runs + 1):
             start = time.perf_counter()
             engine.refit(models[run % 2])
@@ -52,10 +52,11 @@ def main() -> int:
             times.append(time.perf_counter() - start)
             errors.append(relative_error(result, expected[run % 2]))
 
+    cpu = (time.process_time() - cpu_start) / options.runs
     median = statistics.median(times)
-    figures = [f"{build:.1f}", f"{median:.2f}", f"{max(times):.2f}", f"{build / median:.0f}x"]
+    figures = [f"{build:.1f}", f"{median:.2f}", f"{cpu:.2f}", f"{build / median:.0f}x"]
     print_table(
-        ["ResNet-50", "Build, s", "Refit, s", "Slowest, s", "Build / refit", "Worst error"],
+        ["ResNet-50", "Build, s", "Refit, s", "Its CPU time, s", "Build / refit", "Worst error"],
         [[f"{options.device}, {options.precision}", *figures, f"{max(errors):.1e}"]],
     )
     return int(not all(error <= BOUNDS[options.precision] for error in errors))

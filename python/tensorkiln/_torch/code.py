@@ -32,7 +32,8 @@ def methods_named(kind: type, names: Set[str]) -> Iterator[tuple[str, types.Func
         for level, member in enumerate(definitions):
             member = member.fget if isinstance(member, property) else member
             if isinstance(member, types.FunctionType | staticmethod | classmethod):
-                method = inspect.unwrap(getattr(member, "__func__", member))
+                function: Any = getattr(member, "__func__", member)
+                method = inspect.unwrap(function)
                 if isinstance(method, types.FunctionType) and is_users(method):
                     yield "super." * level + name, method
                     pending += sorted(members & names_in([method.__code__]))
