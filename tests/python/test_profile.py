@@ -73,7 +73,9 @@ def slices(trace, track):
 
 def test_the_chrome_trace_has_the_kernels_inside_their_modules(tmp_path):
     inner = nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 4))
-    engine = tk.compile(nn.Sequential(inner, nn.Softmax(1)), torch.ones(2, 4), target="cpu")
+    engine = tk.compile(
+        nn.Sequential(inner, nn.Linear(4, 2)).eval(), torch.ones(2, 4), target="cpu"
+    )
     profile = tk.profile(engine, torch.ones(2, 4), calls=1)
     profile.save_chrome_trace(tmp_path / "python.json")
     engine.save(tmp_path / "net.kiln")

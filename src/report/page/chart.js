@@ -1,4 +1,10 @@
-// Axes with a logarithmic scale, for the roofline and the errors.
+// The charts' axes.
+
+/** The least of 1, 2 or 5 times a power of ten that is not below the value. */
+function roundStep(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= value);
+}
 
 /** Whole powers of ten around the positive, finite values. */
 function logScale(values, from, to) {

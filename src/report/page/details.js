@@ -36,7 +36,7 @@ function nodeDetails(model, node) {
       ["Runs on", [targetText(node.target), node.precision].filter(Boolean).join(", in ")],
       ["Kernel", node.kernel],
       timeFact(model, node.microseconds),
-      node.bound && ["Speed", `${percentText(node.efficiency)} of the ${node.bound} limit`],
+      node.bound && ["Speed", speedText(node)],
       node.operations > 0 && ["Products", operationsText(node.operations)],
       node.bytes > 0 && ["Moves", bytesText(node.bytes)],
       node.arena + node.held > 0 && ["Alive", bytesText(node.arena + node.held)],

@@ -77,12 +77,12 @@ function table(headings, rows) {
   return el("table", el("thead", el("tr", head)), el("tbody", body));
 }
 
-/** Rows of one height, in groups that the browser lays out only once they come into view. */
+/** Rows of one height, in groups. The browser lays out the later ones as they come into view. */
 function lazyRows(rows, height) {
   const size = 40;
   return Array.from({ length: Math.ceil(rows.length / size) }, (_, group) => {
     const part = rows.slice(group * size, (group + 1) * size);
-    return styled(el("div.lazy", part), { height: `${part.length * height}px` });
+    return styled(el(group ? "div.lazy" : "div", part), { height: `${part.length * height}px` });
   });
 }
 

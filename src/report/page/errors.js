@@ -17,7 +17,7 @@ function errorChart(values) {
       )
       .join("");
   const dot = (value, index) => {
-    const radius = value.at_fault ? 5.5 : values.length > 300 ? 2 : 3.5;
+    const radius = value.at_fault ? 5.5 : values.length > 300 ? 1.5 : 3.5;
     const circle = svg("circle", {
       class: `dot ${value.at_fault ? "bad" : "good"}`,
       cx: x(index + 0.5),
@@ -36,7 +36,12 @@ function errorChart(values) {
     "The error of each value",
     1136,
     200,
-    gridLines(y, left, right, (tick) => tick.toExponential(0)),
+    gridLines(
+      y,
+      left,
+      right,
+      (tick) => `${tick === y.ticks[0] ? "\u2264" : ""}${tick.toExponential(0)}`,
+    ),
     svg("path", { class: "tolerance", d: steps((value) => value.tolerance) }),
     svg("path", { class: "total", d: steps((value) => value.error) }),
     values.map(dot),
@@ -44,10 +49,7 @@ function errorChart(values) {
 }
 
 function errorTable(values) {
-  const worst = sortedDown(values, (value) => (value.at_fault ? Infinity : value.ratio)).slice(
-    0,
-    6,
-  );
+  const worst = sortedDown(values, severity).slice(0, 6);
   return table(
     [
       "Nearest to its tolerance",
@@ -59,7 +61,7 @@ function errorTable(values) {
       "Total>",
     ],
     worst.map((value) => [
-      [shortOperator(value.operator), " ", el("span.note", value.module)],
+      [shortOperator(value.operator), " ", value.row?.line > 0 && el("span.note", value.module)],
       placeLink(value.row),
       value.precision,
       errorMark(value),

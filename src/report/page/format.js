@@ -18,6 +18,7 @@ const operationsText = (count) => withUnit(count, ["op", "kop", "Mop", "Gop", "T
 const countText = (count) => count.toLocaleString("en");
 const plural = (count, noun) => `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percentText = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
+const withoutZeros = (text) => text.replace(/\.0+(?!\d)|(\.\d*[1-9])0+(?!\d)/, "$1");
 
 /** JSON has null for an infinite error. */
 const errorValue = (error) => error ?? Infinity;

@@ -17,9 +17,11 @@ function capsule(node) {
   );
 }
 
+const speedText = (node) => `${percentText(node.efficiency)} of the ${node.bound} limit`;
+
 function nodeTip(node) {
   const time = node.microseconds !== undefined && timeText(node.microseconds);
-  return [nodeTitle(node), whereText(node), node.result, time];
+  return [nodeTitle(node), whereText(node), node.result, time, node.bound && speedText(node)];
 }
 
 function errorMark(value) {

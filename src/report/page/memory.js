@@ -2,10 +2,13 @@
 
 const aliveBytes = (step) => step.arena + step.held;
 
-/** The least of 1, 2 or 5 times a power of ten that is not below the value. */
-function roundStep(value) {
-  const power = 10 ** Math.floor(Math.log10(value));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= value);
+/** Where steps are too narrow to tell apart, the line follows the highest of them. */
+function aliveOutline(timeline, x, y) {
+  const { steps } = timeline;
+  const columns = steps.length > 400 ? 150 : 1e6;
+  const runs = runsOf([...steps.keys()], (step) => Math.floor(columns * timeline.x(step)));
+  const level = ({ first, end }) => y(largest(steps.slice(first, end), aliveBytes));
+  return runs.map((run) => `${run.first ? "V" : "M0 "}${level(run)}H${x(run.end)}`).join("");
 }
 
 function memoryPicture(model, timeline, top) {
@@ -32,15 +35,12 @@ function memoryPicture(model, timeline, top) {
       `alive for ${plural(last - first + 1, "step")}`,
     ]);
   });
-  const outline = steps.map(
-    (step, index) => `${index ? "V" : "M0 "}${y(aliveBytes(step))}H${x(index + 1)}`,
-  );
   const attributes = { viewBox: "0 0 1000 1000", preserveAspectRatio: "none", role: "img" };
   return svg(
     "svg",
     { ...attributes, "aria-label": "Memory over the run" },
     boxes,
-    svg("path", { class: steps.length > 400 ? "alive thin" : "alive", d: outline.join("") }),
+    svg("path", { class: "alive", d: aliveOutline(timeline, x, y) }),
   );
 }
 
@@ -75,15 +75,17 @@ function memorySection(model, timeline) {
       memoryPicture(model, timeline, ticks.at(-1)),
     );
   });
-  const labels = ticks.map((tick) =>
-    atTick(el("span", bytesText(tick).replace(/\.0+(?!\d)/, "")), tick),
-  );
+  const labels = ticks.map((tick) => atTick(el("span", withoutZeros(bytesText(tick))), tick));
   return section(
     {
       ...heading,
       note: "Each box is a buffer, at its place in the arena while it is alive. Sizes are for the tuned shape.",
       tools: timeline.resetButton(),
     },
-    el("div.card.padded", el("div.timeline.memory", el("div.axis", labels), plot), figures),
+    el(
+      "div.card.padded",
+      el("div.timeline.memory", el("div.axis", labels), plot, timeline.ruler()),
+      figures,
+    ),
   );
 }

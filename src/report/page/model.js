@@ -17,6 +17,26 @@ function familyOf(node) {
   return ["normalize", "pool", "reduce", "scan"].includes(node.op) ? "reduce" : "other";
 }
 
+/** A kernel's error counts where its time does, unless it has a call like the one `verify` blames. */
+function linkVerification(verification, rows, kernels) {
+  const { operators: values, first_divergence: blamed, first_non_finite: lost } = verification;
+  const byIndex = new Map(kernels.map((kernel) => [kernel.index, kernel]));
+  for (const call of [...values, blamed, lost]) if (call) call.row = rows[call.row];
+  const firstFault = values.find((value) => value.at_fault);
+  const isLikeBlamed = (call) =>
+    call.operator === blamed?.operator && (call.row === blamed.row || !call.row.line);
+  for (const value of values) {
+    value.node = byIndex.get(parseInt(value.kernel));
+    const isBlamed = value === firstFault && blamed?.row;
+    const suspect = isBlamed ? blamed : value.at_fault && value.node?.calls.find(isLikeBlamed);
+    const call = suspect || value.node?.main || value;
+    Object.assign(value, { operator: call.operator, module: call.module, row: call.row });
+    value.ratio = value.made === 0 ? 0 : errorValue(value.made) / (value.tolerance ?? 1e300);
+    value.row?.values.push(value);
+    value.node?.values.push(value);
+  }
+}
+
 function linkModel(data) {
   const { rows, calls, nodes, partitions, verification } = data;
   for (const row of rows) {
@@ -42,17 +62,7 @@ function linkModel(data) {
   for (const partition of partitions) partition.calls = partition.calls.map((i) => calls[i]);
 
   const kernels = nodes.filter((node) => node.kind === "kernel");
-  const byIndex = new Map(kernels.map((kernel) => [kernel.index, kernel]));
-  for (const value of verification?.operators ?? []) {
-    value.row = rows[value.row];
-    value.node = byIndex.get(parseInt(value.kernel));
-    value.ratio = value.made === 0 ? 0 : errorValue(value.made) / (value.tolerance ?? 1e300);
-    value.row?.values.push(value);
-    value.node?.values.push(value);
-  }
-  for (const found of [verification?.first_divergence, verification?.first_non_finite]) {
-    if (found) found.row = rows[found.row];
-  }
+  if (verification) linkVerification(verification, rows, kernels);
   const timed = kernels.filter((kernel) => kernel.microseconds !== undefined);
   return {
     ...data,
@@ -67,9 +77,8 @@ function linkModel(data) {
 }
 
 /** Of the compared values, the one that is nearest to its tolerance, or furthest beyond it. */
-function worstValue(values) {
-  return sortedDown(values, (value) => (value.at_fault ? Infinity : value.ratio))[0];
-}
+const worstValue = (values) => sortedDown(values, severity)[0];
+const severity = (value) => (value.at_fault ? Infinity : value.ratio);
 
 function placeText(row) {
   if (!row) return "";

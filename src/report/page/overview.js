@@ -2,7 +2,9 @@
 
 const MODULE_LEVELS = 3;
 const NARROWEST_BAND = 0.004;
-const NARROWEST_LABEL = 0.035;
+
+/** Whether a share of a wide page has room for the text, or for enough of it. */
+const hasRoom = (width, text) => 1100 * width >= 12 + 6.5 * Math.min(text.length, 5);
 
 /** ONNX's exporters part a node's name with slashes, and PyTorch a module's with dots. */
 function modulePath(node) {
@@ -12,7 +14,7 @@ function modulePath(node) {
 
 function band(model, timeline, run, kind, label, title = label) {
   const width = timeline.x(run.end) - timeline.x(run.first);
-  const element = el(kind, width >= NARROWEST_LABEL && el("span", label));
+  const element = el(kind, hasRoom(width, label) && el("span", label));
   const [first, end] = [timeline.first + run.first, timeline.first + run.end];
   element.addEventListener("click", () => timeline.zoom(first, end));
   return withTip(timeline.place(element, run.first, run.end), () => {
@@ -45,10 +47,11 @@ function moduleLevels(model, timeline) {
     );
     const widthOf = (run) => timeline.x(run.end) - timeline.x(run.first);
     const shown = runs.filter((run) => run.key && widthOf(run) >= NARROWEST_BAND);
-    if (!shown.length || (shown.length === 1 && widthOf(shown[0]) > 0.9 && depth < deepest))
-      continue;
     // The top level says what was skipped.
     const label = (run) => (levels.length ? paths[run.first][depth - 1] : run.key);
+    const legible = shown.filter((run) => hasRoom(widthOf(run), label(run)));
+    const isAll = shown.length === 1 && widthOf(shown[0]) > 0.9 && depth < deepest;
+    if (isAll || sum(levels.length ? legible : shown, widthOf) < 0.15) continue;
     levels.push(shown.map((run) => band(model, timeline, run, "div.band", label(run), run.key)));
   }
   return levels;
@@ -57,7 +60,11 @@ function moduleLevels(model, timeline) {
 function kernelBlocks(timeline) {
   return timeline.steps.map((node, step) => {
     const width = timeline.x(step + 1) - timeline.x(step);
-    const block = el(`div.block.${node.family}`, width >= NARROWEST_LABEL && el("span", node.work));
+    const block = el(
+      `div.block.${node.family}`,
+      hasRoom(width, node.work) && el("span", node.work),
+    );
+    if (node.bound) block.style.setProperty("--solid", percentText(Math.min(node.efficiency, 1)));
     block.classList.toggle("thin", width < NARROWEST_BAND);
     return withTip(standFor(timeline.place(block, step, step + 1), node), () => nodeTip(node));
   });
@@ -67,10 +74,14 @@ function familyLegend(model) {
   const entries = Object.entries(FAMILIES).map(([family, name]) => {
     const steps = model.steps.filter((step) => step.family === family);
     const time = sum(steps, (step) => step.microseconds);
-    const amount = time > 0 ? percentText(time / model.microseconds) : countText(steps.length);
+    const amount =
+      time > 0 ? percentText(time / model.microseconds, 1) : plural(steps.length, "step");
     return steps.length > 0 && el("span", swatch(family), name, el("b", amount));
   });
-  return el("div.legend", entries);
+  const key =
+    model.timed.length > 0 &&
+    el("span.key", "A kernel is filled as far as it reaches the device's limit");
+  return el("div.legend", entries, key);
 }
 
 function overviewSection(model, timeline) {
@@ -99,6 +110,6 @@ function overviewSection(model, timeline) {
       note: "One call, from left to right. Pick a kernel, or drag to zoom.",
       tools: [timeline.resetButton(), choice(scales, (scale) => timeline.scaleBy(scale))],
     },
-    el("div.card.padded", el("div.timeline", names, tracks), familyLegend(model)),
+    el("div.card.padded", el("div.timeline", names, tracks, timeline.ruler()), familyLegend(model)),
   );
 }

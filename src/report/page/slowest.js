@@ -1,6 +1,7 @@
 // The slowest kernels, against what the device could do at best.
 
 const SLOWEST_AT_FIRST = 10;
+const SLOWEST_AT_MOST = 200;
 
 function slowestTable(model, count) {
   const kernels = sortedDown(model.timed, (kernel) => kernel.microseconds).slice(0, count);
@@ -84,7 +85,7 @@ function roofline(model) {
     "Roofline",
     400,
     326,
-    gridLines(y, x.from, x.to, (tick) => `${operationsText(tick).replace(/\.0+/, "")}/s`),
+    gridLines(y, x.from, x.to, (tick) => `${withoutZeros(operationsText(tick))}/s`),
     x.ticks.map((tick) =>
       svg("text", { x: x.at(tick), y: 301, "text-anchor": "middle" }, countText(tick)),
     ),
@@ -107,7 +108,10 @@ function slowestSection(model) {
   };
   draw(SLOWEST_AT_FIRST);
   const counts = { [SLOWEST_AT_FIRST]: `Top ${SLOWEST_AT_FIRST}` };
-  if (model.timed.length > SLOWEST_AT_FIRST) counts[model.timed.length] = "All";
+  if (model.timed.length > SLOWEST_AT_FIRST) {
+    counts[SLOWEST_AT_MOST] =
+      model.timed.length > SLOWEST_AT_MOST ? `Top ${SLOWEST_AT_MOST}` : "All";
+  }
   const picture = roofline(model);
   return section(
     {
@@ -117,5 +121,10 @@ function slowestSection(model) {
       tools: choice(counts, draw),
     },
     el("div.pair", el("div.card", list), picture && el("div.card.padded.figure", picture)),
+    model.timed.some((kernel) => kernel.efficiency > 1.1) &&
+      el(
+        "p.note",
+        "A kernel passes 100% if its data stays in a cache, if it can skip work, or if the device was busy while its limits were measured.",
+      ),
   );
 }

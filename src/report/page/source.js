@@ -81,7 +81,7 @@ function sourceSection(model) {
     placeholder: "Filter",
     ariaLabel: "Filter",
   });
-  const weights = { cost: cost.valueOf, error: (row) => worstValue(row.values)?.ratio ?? 0 };
+  const weights = { cost: cost.valueOf, error: (row) => largest(row.values, severity) };
   let order = "source";
   const draw = () => {
     const wanted = filter.value.toLowerCase();
@@ -108,7 +108,11 @@ function sourceSection(model) {
   const head = el(
     "div.line.head",
     el("span.cost", cost.name),
-    model.verification && el("span.made", "Error"),
+    model.verification &&
+      withTip(el("span.made", "Error"), () => [
+        "The error that the line adds",
+        "for its worst kernel",
+      ]),
     el("span.line-number"),
     el("span.text", model.rows.some((row) => row.line) ? "Line" : "Node"),
     el("span.fate", "Became"),
@@ -123,7 +127,7 @@ function sourceSection(model) {
     {
       id: "source",
       title: "Source",
-      note: `A fused kernel counts at the line of its main call.${model.verification ? " The error is what that line adds." : ""}`,
+      note: "A fused kernel counts at the line of its main call.",
       tools: [filter, choice(orders, (value) => ((order = value), draw()))],
     },
     el("div.card.listing", head, list),

@@ -83,6 +83,32 @@ class Timeline {
     return area;
   }
 
+  /** Marks the time spent in kernels so far, or else the number of steps. */
+  ruler() {
+    const ruler = el("div.ruler");
+    this.draws(() => {
+      const isTime = this.scale === "time";
+      const amountOf = (step) => (isTime ? (step.microseconds ?? 0) : 1);
+      const stride = roundStep(Math.max(sum(this.steps, amountOf) / 8, isTime ? 0.01 : 1));
+      let before = sum(this.model.steps.slice(0, this.first), amountOf);
+      let tick = Math.ceil(before / stride);
+      const marks = [];
+      this.steps.forEach((step, index) => {
+        const [left, right, amount] = [this.x(index), this.x(index + 1), amountOf(step)];
+        for (; tick * stride < before + amount; tick += 1) {
+          const at = tick * stride;
+          const x = left + ((right - left) * (at - before)) / amount;
+          const text = isTime ? withoutZeros(timeText(at)) : countText(at);
+          if (x < 0.95 && text !== marks.at(-1)?.textContent)
+            marks.push(styled(el("span", text), { left: `${100 * x}%` }));
+        }
+        before += amount;
+      });
+      refill(ruler, marks);
+    });
+    return ruler;
+  }
+
   /** A button that shows while it is zoomed in. */
   resetButton() {
     const reset = button("Show all", () => this.zoom(), "button.plain");
