@@ -8,7 +8,7 @@ PYTHON := $(VENV)/bin/python
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libfmt-dev nlohmann-json3-dev \
   libxxhash-dev libhwy-dev libdnnl-dev libcli11-dev libminizip-dev zlib1g-dev libgtest-dev \
   libprotobuf-dev protobuf-compiler libstb-dev
-TEST_PACKAGES := dataset-fashion-mnist git
+TEST_PACKAGES := chromium dataset-fashion-mnist git
 # The newer clang-tidy is much faster, where there is one.
 LINT_PACKAGES = clang-format $(shell apt-cache show clang-tidy-22 >/dev/null 2>&1 \
   && echo clang-tidy-22 || echo clang-tidy)
