@@ -1,7 +1,7 @@
 """How the time and memory of a build grow with the nodes of a graph, and with its weights.
 
-Each figure comes from a new process that has no PyTorch, and is processor time on one thread, with
-a stack of 256 kB. Results are held against ONNX Runtime's.
+Each figure comes from a new process. Those of the graphs are processor time on one thread, with a
+stack of 256 kB. Results are held against ONNX Runtime's.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +25,7 @@ import tensorkiln as tk
 
 T = TypeVar("T")
 WIDTH = 16
+SIDE = 4096
 
 
 class Writer:
@@ -143,8 +144,8 @@ def on_a_small_stack(function: Callable[..., T], *arguments: object) -> T:
 
 
 def in_new_process(function: Callable[..., T], *arguments: object) -> T:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(on_a_small_stack, (function, *arguments))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def through_every_stage(path: Path, x: Any) -> tuple[list[float], int, list[Any]]:
@@ -192,24 +193,24 @@ def measure_graphs(names: list[str], sizes: list[int], folder: Path) -> None:
     for name in names:
         for nodes in sizes:
             onnx.save(GRAPHS[name](nodes), path)
-            seconds, peak, results = in_new_process(through_every_stage, path, x)
+            seconds, peak, results = in_new_process(on_a_small_stack, through_every_stage, path, x)
             print_row(name, f"{nodes:,}", *(f"{s:.2f}" for s in seconds), f"{peak / 1e6:.0f}")
             assert_agree(results, run_reference(path, x))
 
 
 def write_large_model(path: Path, gigabytes: float) -> int:
     """Layers of 4096 x 4096, each with a scale to fold into it. Gives the bytes of its weights."""
-    side, random = 4096, np.random.default_rng(0)
+    random = np.random.default_rng(0)
     nodes, weights, x = [], [], "x"
     with path.with_suffix(".data").open("wb") as data:
-        for layer in range(round(gigabytes * 1e9 / (4 * side * side))):
-            matrix = onnx.TensorProto(name=f"w{layer}", data_type=1, dims=[side, side])
+        for layer in range(round(gigabytes * 1e9 / (4 * SIDE * SIDE))):
+            matrix = onnx.TensorProto(name=f"w{layer}", data_type=1, dims=[SIDE, SIDE])
             matrix.data_location = onnx.TensorProto.EXTERNAL
-            place = {"location": Path(data.name).name, "offset": data.tell(), "length": 4 * side**2}
+            place = {"location": Path(data.name).name, "offset": data.tell(), "length": 4 * SIDE**2}
             for key, value in place.items():
                 matrix.external_data.add(key=key, value=str(value))
-            (random.random((side, side), np.float32) - 0.5).tofile(data)
-            factors = random.uniform(0.04, 0.06, side).astype(np.float32)
+            (random.random((SIDE, SIDE), np.float32) - 0.5).tofile(data)
+            factors = random.uniform(0.04, 0.06, SIDE).astype(np.float32)
             weights += [matrix, numpy_helper.from_array(factors, f"s{layer}")]
             nodes += [
                 helper.make_node("MatMul", [x, f"w{layer}"], [f"p{layer}"]),
@@ -217,7 +218,7 @@ def write_large_model(path: Path, gigabytes: float) -> int:
                 helper.make_node("Tanh", [f"q{layer}"], [x := f"y{layer}"]),
             ]
         size = data.tell()
-    given = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [4, side])
+    given = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [4, SIDE])
     graph = helper.make_graph(
         nodes, "g", [given], [helper.make_empty_tensor_value_info(x)], weights
     )
@@ -226,36 +227,54 @@ def write_large_model(path: Path, gigabytes: float) -> int:
     return size
 
 
-def use_large_model(action: str, path: Path, x: Any) -> tuple[float, int, int, list[Any]]:
-    """Seconds, the most resident bytes, those that no file backs in the end, and the results."""
-    saved, results = path.with_suffix(".kiln"), []
-    before, start = status_bytes("VmRSS"), time.perf_counter()
-    if action.startswith("Build"):
-        kept = tk.compile(path, target="cpu", check="check" in action, threads=1)
-        results = [kept(x)]
-        kept.save(saved)
-    elif action == "Load and run":
-        kept = tk.load(saved, threads=1)
-        results = [kept(x)]
+def use_large_model(action: str, path: Path, x: Any) -> tuple[float, int, int]:
+    """Seconds, the most resident bytes that it adds, and those that no file backs in the end."""
+    saved = path.with_suffix(".kiln")
+    if action == "Build from PyTorch and run":
+        model, example = large_pytorch_model(path, x)
+    before, own, start = status_bytes("VmRSS"), status_bytes("RssAnon"), time.perf_counter()
+    if action == "Build from ONNX, run and save":
+        engine = tk.compile(path, target="cpu", threads=1)
+        engine.save(saved)
+    elif action == "Build from PyTorch and run":
+        engine = tk.compile(model, example, threads=1)
     else:
-        kept = tk.inspect(saved)
+        engine = tk.load(saved, threads=1)
+        assert saved.name in Path("/proc/self/maps").read_text()
+    assert_agree([engine(x)], [np.load(path.with_suffix(".npy"))])
     seconds = time.perf_counter() - start
-    return seconds, status_bytes("VmHWM") - before, status_bytes("RssAnon"), results
+    return seconds, status_bytes("VmHWM") - before, status_bytes("RssAnon") - own
+
+
+def large_pytorch_model(path: Path, x: Any) -> tuple[Any, Any]:
+    """The same layers, and an example."""
+    import torch
+
+    layers: list[torch.nn.Module] = []
+    weights = onnx.load(path, load_external_data=False).graph.initializer
+    with path.with_suffix(".data").open("rb") as data:
+        for factors in weights[1::2]:
+            linear = torch.nn.Linear(SIDE, SIDE, bias=False)
+            linear.weight.data.numpy()[:] = np.fromfile(data, "f", SIDE**2).reshape(SIDE, SIDE).T
+            scaling = torch.nn.BatchNorm1d(SIDE)
+            scaling.weight.data = torch.tensor(numpy_helper.to_array(factors))
+            scaling.weight.data *= (1 + scaling.eps) ** 0.5
+            layers += [linear, scaling, torch.nn.Tanh()]
+    example = torch.randn(x.shape)
+    tk.compile(torch.nn.Tanh().eval(), example)  # So that what PyTorch imports does not count.
+    return torch.nn.Sequential(*layers).eval(), example
 
 
 def measure_large_model(gigabytes: float, folder: Path) -> None:
     path = folder / "large.onnx"
     size = write_large_model(path, gigabytes)
-    x = np.random.default_rng(1).standard_normal((4, 4096), np.float32)
-    expected = in_new_process(run_reference, path, x)
+    x = np.random.default_rng(1).standard_normal((4, SIDE), np.float32)
+    np.save(path.with_suffix(".npy"), in_new_process(run_reference, path, x)[0])
     print_row(f"{size / 1e9:.2f} GB of weights", "Wall time, s", "Peak", "Not mapped, at the end")
     print_row(*["---"] * 4)
-    builds = "Build, run and save", "Build, check, run and save"
-    for action in (*builds, "Load and run", "Inspect the engine file"):
-        seconds, peak, own, results = in_new_process(use_large_model, action, path, x)
+    for action in ("Build from ONNX, run and save", "Load and run", "Build from PyTorch and run"):
+        seconds, peak, own = in_new_process(use_large_model, action, path, x)
         print_row(action, f"{seconds:.1f}", f"{peak / size:.2f}x", f"{own / size:.2f}x")
-        if results:
-            assert_agree(results, expected)
 
 
 def print_row(*cells: str) -> None:
