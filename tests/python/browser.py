@@ -33,9 +33,9 @@ def opened(browser, path, width=1280, **options):
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda request: requests.add(request.url))
         page.goto(url)
-        assert problems == []
+        assert not problems, problems
         yield page
-    assert problems == []
+    assert not problems, problems
     assert requests == {url}
 
 

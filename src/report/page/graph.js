@@ -37,24 +37,22 @@ function wires(nodes, rowOf, rowCount) {
   return { picture, width };
 }
 
+function graphLabel(node) {
+  if (node.family === "port") return node.kind;
+  const isNamedElsewhere = node.kind === "kernel" || node.work === node.target;
+  return isNamedElsewhere ? whereText(node) : `${node.work} ${whereText(node)}`;
+}
+
 function graphRow(model, node, slowest) {
   const time = node.microseconds !== undefined && [
     el("span.meter", bar(node.microseconds / slowest)),
     el("span.amount", timeText(node.microseconds)),
   ];
-  const isPort = node.family === "port";
   const row = el(
     "div.step",
     el("span.index", node.kind === "kernel" && `#${node.index}`),
     styled(el("span.fused", capsule(node)), { paddingLeft: `${16 * node.depth}px` }),
-    el(
-      "span.where",
-      isPort
-        ? node.kind
-        : node.kind === "kernel"
-          ? whereText(node)
-          : `${node.work} ${whereText(node)}`,
-    ),
+    el("span.where", graphLabel(node)),
     el("span.result", node.result),
     model.timed.length > 0 && el("span.cost", time),
   );

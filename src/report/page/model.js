@@ -7,7 +7,7 @@ const FAMILIES = {
   attention: "Attention",
   reduce: "Norm, pool, reduction",
   other: "Elementwise, movement",
-  host: "Run by the host",
+  host: "Other runtime, control flow",
 };
 
 function familyOf(node) {

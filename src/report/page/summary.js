@@ -95,14 +95,14 @@ function summaryTiles(model) {
           timeText(model.microseconds),
           `${timeText(sum(model.timed, timeAtLimit))} at the limits`,
         )
-      : tile("Products", operationsText(model.operations), "in all kernels"),
+      : tile("Products", operationsText(model.operations), "in TensorKiln's kernels"),
     output &&
       tile("Output error", errorText(output.error), `tolerance ${errorText(output.tolerance)}`),
     tile("Kernels", countText(kernels.length), `from ${plural(model.calls.length, "call")}`),
     tile(
       "Fallbacks",
       countText(fallbacks.length),
-      fallbacks.length ? `of ${plural(left, "call")}` : `all on ${targetText(model.target)}`,
+      fallbacks.length ? `holding ${plural(left, "call")}` : `all on ${targetText(model.target)}`,
     ),
     tile("Activations", bytesText(memory.arena), `weights ${bytesText(memory.weights)}`),
   ];
