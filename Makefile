@@ -175,6 +175,12 @@ format: $(VENV)/installed
 	@clang-format -i $(CXX_FILES)
 	$(PYTHON) -m ruff format
 
+# Without its dependencies OpenVINO sends no usage statistics.
+bench-cpu: $(VENV)/openvino
+$(VENV)/openvino: $(VENV)/installed
+	$(PYTHON) -m pip install --quiet --no-deps 'openvino==2026.*'
+	touch $@
+
 bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported: TARGETS = _native
 bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported: bench-%: build
 	$(PYTHON) benchmarks/$*.py $(ARGS)

@@ -4,6 +4,7 @@
 
 #include "runtime/graph_json.h"
 #include "support/limits.h"
+#include "support/mapped_owner.h"
 #include "support/version.h"
 
 namespace tensorkiln {
@@ -82,7 +83,8 @@ EngineData decode(const std::shared_ptr<const MappedFile>& file) {
   const Sections sections = read_sections(file->bytes());
   TK_REQUIRE(FormatError, sections.size() >= kFirstWeight, "it has no graph");
   const Json manifest = parse_shallow(sections[kManifest]);
-  const WeightReader weights{Sections(sections.begin() + kFirstWeight, sections.end()), file};
+  const WeightReader weights{Sections(sections.begin() + kFirstWeight, sections.end()),
+                             MappedOwner::of(file)};
   EngineData data{read_graph(sections[kGraph], weights, manifest),
                   unescape_bytes(manifest.at("target"))};
   verify(data.graph);

@@ -30,6 +30,7 @@ Value activate(int which, Builder& b, Value y) {
     case 2: return gelu(b, y);
     case 3: return gelu_tanh(b, y);
     case 4: return b.mul(y, hard_sigmoid(b, y));
+    case 5: return b.select(b.less(y, 0.0), b.mul(y, 0.1), y);
     default: return b.apply(ops::Fn::tanh, {y});  // No kernel has this one built in.
   }
 }
@@ -57,7 +58,7 @@ Value add_epilogue(Random& random, Model& model, Value y, bool is_image = true) 
   if (random.one_in(2)) y = b.add(y, operand(b.shape(y)));
   if (random.one_in(2)) y = b.max(y, random.one_in(2) ? 0.0 : -0.5);
   if (random.one_in(3)) y = b.min(y, 6.0);
-  if (random.one_in(3)) y = activate(static_cast<int>(random.between(1, 5)), b, y);
+  if (random.one_in(3)) y = activate(static_cast<int>(random.between(1, 6)), b, y);
   by_channel[0] = b.size(y, 0);
   if (random.one_in(4)) y = b.mul(y, operand(by_channel));
   return random.one_in(5) ? b.add(operand(b.shape(y)), y) : y;
@@ -136,10 +137,14 @@ ops::Window any_depthwise_window(Random& random, int rank) {
 Graph any_depthwise(Random& random) {
   Model model;
   const auto channels = random.among<std::int64_t>({16, 17, 40});
+  const std::int64_t widest = std::min<std::int64_t>(8, cpu::product_loops(false).lanes);
+  const std::int64_t group =
+      channels == 17 ? 1 : random.among<std::int64_t>({1, widest, (widest + 1) / 2});
   Shape shape{random.between(1, 2), channels, random.between(13, 23)};
   if (!random.one_in(4)) shape.emplace_back(random.between(13, 16));
   const ops::Window window = any_depthwise_window(random, static_cast<int>(shape.size()) - 2);
-  const Value y = add_conv(random, model, image_input(model, shape), {window, channels}, channels);
+  const Value y =
+      add_conv(random, model, image_input(model, shape), {window, channels / group}, channels);
   image_output(model, add_epilogue(random, model, y));
   return std::move(model.graph);
 }
@@ -175,7 +180,7 @@ Graph any_prologue(Random& random) {
   const auto by_channel = [&] { return model.weight(random.tensor({channels, 1, 1})); };
   x = random.one_in(2) ? b.max(b.add(b.mul(x, by_channel()), by_channel()), 0.0)
                        : b.mul(x, model.input({3, channels, 1, 1}));
-  if (random.one_in(3)) x = activate(static_cast<int>(random.between(0, 5)), b, x);
+  if (random.one_in(3)) x = activate(static_cast<int>(random.between(0, 6)), b, x);
   image_output(model,
                add_conv(random, model, x, {square_window(2, 1, random.between(1, 2), 0)}, 21));
   return std::move(model.graph);
@@ -215,7 +220,7 @@ struct Family {
 constexpr std::array kFamilies{
     Family{"tiled", any_conv, 80},       Family{"tiled", any_matmul, 80},
     Family{"tiled", any_prologue, 20},   Family{"winograd 2x2", any_3x3, 12},
-    Family{"winograd 4x4", any_3x3, 12}, Family{"depthwise", any_depthwise, 30},
+    Family{"winograd 4x4", any_3x3, 12}, Family{"depthwise", any_depthwise, 50},
     Family{"chain", any_chain, 16},      Family{"attention", any_attention, 30}};
 
 TEST_P(CpuLoops, EveryMethodTakesAwkwardSizesLayoutsAndFormulas) {
@@ -312,7 +317,7 @@ TEST_P(CpuLoops, BuiltInActivationsAreAccurateAndKeepNanAndInfinity) {
   for (double x = 1e-4; x < 200; x *= 1.05) values.insert(values.end(), {x, -x});
   const Tensor x = tensor_of(values).restrided({std::ssize(values), 1}, {{1, 1}});
   const Preferring preferring("tiled");
-  for (int which = 0; which < 5; ++which) {
+  for (int which = 0; which < 6; ++which) {
     Model model;
     const Value one = model.weight(Tensor::scalar(DType::float32, 1.0).broadcast_to({1, 1}));
     const Value y = model.b.emit(ops::MatMul{}, {model.input(to_shape(x.sizes)), one});

@@ -56,6 +56,23 @@ bool spells(const Formula& formula, std::int64_t index, const Spelling& spelling
   return false;
 }
 
+/// `select(x < 0, x * slope, x)`.
+std::optional<FoundActivation> find_leaky(const std::vector<Term>& terms, const Term& choice) {
+  const auto applies = [](const Term& term, ops::Fn fn) {
+    return term.kind == Term::Kind::apply && term.fn == fn;
+  };
+  if (!applies(choice, ops::Fn::select)) return std::nullopt;
+  const Term& test = terms[choice.arguments[0]];
+  const Term& scaled = terms[choice.arguments[1]];
+  const std::int64_t x = choice.arguments[2];
+  if (!applies(test, ops::Fn::less) || !applies(scaled, ops::Fn::mul)) return std::nullopt;
+  const Term& limit = terms[test.arguments[1]];
+  const bool fits = test.arguments[0] == x && scaled.arguments[0] == x &&
+                    limit.kind == Term::Kind::number && limit.number == 0;
+  return fits ? std::optional<FoundActivation>({Activation::leaky, x, scaled.arguments[1]})
+              : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<FoundActivation> find_activation(const Formula& formula, std::int64_t index) {
@@ -64,7 +81,7 @@ std::optional<FoundActivation> find_activation(const Formula& formula, std::int6
     std::optional<std::int64_t> variable;
     if (spells(formula, index, spelling, variable)) return {{activation, variable.value()}};
   }
-  return std::nullopt;
+  return find_leaky(formula.terms, formula.terms[index]);
 }
 
 }  // namespace tensorkiln::cpu

@@ -7,7 +7,8 @@ namespace tensorkiln::cpu {
 
 struct FoundActivation {
   Activation activation;
-  std::int64_t argument;  ///< A term.
+  std::int64_t argument;                   ///< A term.
+  std::optional<std::int64_t> slope = {};  ///< For a leaky one, a term too.
 };
 
 /// The activation whose result is the formula's term `index`, as the front ends spell them.

@@ -4,11 +4,6 @@
 
 namespace tensorkiln::cpu {
 
-inline std::int64_t knob(const char* name, std::int64_t usual) {
-  const char* s = std::getenv(name);
-  return s ? std::atoi(s) : usual;
-}
-
 /// One way to compute a convolution or a matmul.
 struct Method {
   /// A rough estimate for one thread, or nothing if the method does not apply.

@@ -16,7 +16,7 @@ class PackedWeights {
   std::shared_ptr<const Tensor> get(const Tensor& source, std::string_view layout,
                                     const std::function<Tensor()>& pack);
 
-  /// The source as float32, dense in that order.
+  /// A copy of a small source as float32, dense in that order.
   std::shared_ptr<const Tensor> dense(const Tensor& source, const AxisOrder& order);
 
  private:

@@ -37,8 +37,12 @@ class RowFormulaMatcher {
     if (term.dtype != DType::float32) return false;
     if (term.kind != Term::Kind::apply) return term.kind == Term::Kind::subject;
     if (const auto found = find_activation(formula_, index)) {
-      if (!take(found->argument)) return false;
-      part_if(false).numbers.activation = found->activation;
+      std::optional<Source> slope = Source{};
+      if (found->slope) slope = source_of(formula_.terms[*found->slope]);
+      if (!slope || !take(found->argument)) return false;
+      Part& part = part_if(false);
+      part.numbers.activation = found->activation;
+      part.set(&Part::scale, *slope);
       return true;
     }
     if (term.arguments.size() != 2) return false;
@@ -84,18 +88,14 @@ class RowFormulaMatcher {
     }
     const bool subtracts = fn == ops::Fn::sub && is_number && !is_swapped;
     if (fn != ops::Fn::add && fn != ops::Fn::mul && !subtracts) return false;
-    const std::optional<Source> source = other.kind == Term::Kind::number
-                                             ? repeated(subtracts ? -number : number)
-                                             : source_of(formula_.operands[other.operand]);
+    const std::optional<Source> source = subtracts ? repeated(-number) : source_of(other);
     if (!source) return false;
     const bool is_head = result.parts_.size() == 1;
     const bool is_even = source->rows_per_image == 0;
     Source Part::*slot = source->stride == 0 && is_even ? &Part::bias : &Part::addend;
     if (fn == ops::Fn::mul) slot = &Part::scale;
-    Part& part =
-        part_if(fn != ops::Fn::mul && !clamps && !(last.*slot).exists() && (is_even || !is_head));
-    part.*slot = *source;
-    part.rows_per_image = std::max(part.rows_per_image, source->rows_per_image);
+    const bool has_room = fn != ops::Fn::mul && !clamps && !(last.*slot).exists();
+    part_if(has_room && (is_even || !is_head)).set(slot, *source);
     return true;
   }
 
@@ -105,7 +105,10 @@ class RowFormulaMatcher {
     return {std::make_shared<const Tensor>(row)};
   }
 
-  std::optional<Source> source_of(Operand operand) const {
+  std::optional<Source> source_of(const Term& term) const {
+    if (term.kind == Term::Kind::number) return repeated(static_cast<float>(term.number));
+    if (term.kind != Term::Kind::load) return std::nullopt;
+    Operand operand = formula_.operands[term.operand];
     const std::optional<Dim> even = joint_stride(operand.shape, operand.strides, axes_.rows);
     if (request_.plan.is_constant(operand) && even == Dim(0)) {
       operand.strides = {operand.strides[axes_.column]};

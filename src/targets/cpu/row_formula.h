@@ -61,6 +61,10 @@ class RowFormula {
     bool is_empty = true;
     std::int64_t rows_per_image = 0;
 
+    void set(Source Part::*slot, const Source& source) {
+      this->*slot = source;
+      rows_per_image = std::max(rows_per_image, source.rows_per_image);
+    }
     Stage at(const Memory& memory, Corner corner) const;
   };
 

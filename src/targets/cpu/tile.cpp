@@ -4,6 +4,7 @@
 
 #include "ir/elements.h"
 #include "targets/cpu/loops/integer_loops.h"
+#include "targets/cpu/loops/row_loops.h"
 
 namespace tensorkiln::cpu {
 namespace {
@@ -19,6 +20,14 @@ struct Strides {
 template <class T>
 void copy_rows(const T* from, Strides in, T* to, Strides out, std::int64_t rows,
                std::int64_t columns) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (in.row == 1 && in.column > 1 && out.column == 1) {
+      return row_loops().transpose({from, in.column}, {to, out.row}, {columns, rows});
+    }
+    if (out.row == 1 && out.column > 1 && in.column == 1) {
+      return row_loops().transpose({from, in.row}, {to, out.column}, {rows, columns});
+    }
+  }
   if (columns < kShortRow && rows > columns) {
     return copy_rows(from, {in.column, in.row}, to, {out.column, out.row}, columns, rows);
   }

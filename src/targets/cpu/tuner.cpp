@@ -116,7 +116,7 @@ Tuning tune(const BuildRequest& build, const KernelRequest& request) {
     if (methods.empty()) continue;
     tuning.methods[i] = methods[0].name;
     if (!request.preferred.empty()) continue;
-    const double limit = methods[0].cycles * (is_full ? 5 : 1.6);
+    const double limit = methods[0].cycles * (is_full ? 5 : 2);
     std::erase_if(methods, [&](const RankedMethod& method) { return method.cycles > limit; });
     if (methods.size() < 2 || methods[0].cycles < kFewestCycles) continue;
 

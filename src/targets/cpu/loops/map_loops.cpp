@@ -30,6 +30,8 @@ HWY_INLINE V apply(D d, V a, [[maybe_unused]] V b, [[maybe_unused]] V c) {
   if constexpr (fn == Fn::sqrt) return hn::Sqrt(a);
   if constexpr (fn == Fn::exp) return exponential(d, a);
   if constexpr (fn == Fn::log) return logarithm(d, a);
+  if constexpr (fn == Fn::expm1) return exponential_less_one(d, a);
+  if constexpr (fn == Fn::log1p) return logarithm_of_one_plus(d, a);
   if constexpr (fn == Fn::tanh) return keep_nan(a, hn::Tanh(d, a));
   if constexpr (fn == Fn::erf) return error_function(d, a);
   if constexpr (fn == Fn::sigmoid) return hn::Div(one, hn::Add(one, exponential(d, hn::Neg(a))));
@@ -75,7 +77,7 @@ MapLoop vector_loop(Fn fn) {
   case Fn::name: return map_vectors<Fn::name>;
     // clang-format off
     X(neg) X(abs) X(floor) X(ceil) X(round) X(trunc) X(sqrt) X(exp) X(log) X(tanh) X(erf) X(sigmoid)
-    X(add) X(sub) X(mul) X(div) X(min) X(max) X(bit_not) X(bit_and) X(bit_or) X(bit_xor)
+    X(expm1) X(log1p) X(add) X(sub) X(mul) X(div) X(min) X(max) X(bit_not) X(bit_and) X(bit_or) X(bit_xor)
     X(equal) X(less) X(less_equal) X(select)
     default: return nullptr;
     // clang-format on
@@ -129,8 +131,6 @@ MapLoop cast_loop(DType dtype) {
 MapLoop map_loop(Fn fn, DType dtype) {
   switch (fn) {
     case Fn::cast: return cast_loop(dtype);
-    case Fn::expm1: return map_unary<::expm1f>;
-    case Fn::log1p: return map_unary<::log1pf>;
     case Fn::sin: return map_unary<::sinf>;
     case Fn::cos: return map_unary<::cosf>;
     case Fn::tan: return map_unary<::tanf>;

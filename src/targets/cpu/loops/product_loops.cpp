@@ -34,18 +34,19 @@ HWY_INLINE Vector add_product(Vector a, Vector b, Vector sum) {
   return hn::MulAdd(a, b, sum);
 }
 
+template <bool kWrites>
 HWY_INLINE void prefetch_rows(Rows rows, int count, int vectors) {
   for (int r = 0; rows.data != nullptr && r < count; ++r) {
     TK_UNROLL for (std::int64_t c = 0; c < vectors * kLanes; c += kCacheLine / 4) {
-      __builtin_prefetch(rows[r] + c);
+      kWrites ? prefetch_to_write(rows[r] + c) : __builtin_prefetch(rows[r] + c);
     }
   }
 }
 
 template <bool kPairs, int kRows, int kVectors>
 void multiply_strip(const Block& block, std::int64_t row, Lookahead ahead) {
-  prefetch_rows(block.out.from(row, 0).read_only(), kRows, kVectors);
-  prefetch_rows(block.finish.addend.from(row, 0), kRows, kVectors);
+  prefetch_rows<true>(block.out.from(row, 0).read_only(), kRows, kVectors);
+  prefetch_rows<false>(block.finish.addend.from(row, 0), kRows, kVectors);
   std::array<std::array<Vector, kVectors>, kRows> sums;
   TK_UNROLL for (int r = 0; r < kRows; ++r) {
     TK_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(0);
@@ -121,6 +122,7 @@ void multiply(const Block& block) {
 void narrow_left(Rows from, OutRows to, Extent extent) {
   for (std::int64_t r = 0; r < extent.rows; ++r) {
     for (std::int64_t c = 0; c < extent.columns; c += kLanes) {
+      __builtin_prefetch(from[r + 2] + c, 0, 2);
       store_bfloat16(load(from[r] + c, extent.columns - c), to[r] + c / 2);
     }
   }

@@ -29,6 +29,15 @@ HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
 
+/// Takes a line from the other cores' caches before it is written.
+HWY_INLINE void prefetch_to_write(const float* at) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("prefetchw %a0" : : "p"(at));
+#else
+  __builtin_prefetch(at, 1);
+#endif
+}
+
 /// Touches only the first lanes of a vector in memory, and loads zeros into the others.
 class SomeLanes {
  public:

@@ -72,35 +72,38 @@ HWY_INLINE Vector activate(Vector x) {
   return x;
 }
 
-template <Activation kind, bool kOnlyActivates>
+template <Activation kind>
 HWY_INLINE void apply_at(const Stage& stage, Rows from, OutRows to, std::int64_t r, std::int64_t c,
                          std::int64_t count) {
   Vector x = load(from[r] + c, count);
-  if constexpr (!kOnlyActivates) {
+  if constexpr (kind == Activation::none) {
+    __builtin_prefetch(from[r + 4] + c, 0, 2);
     if (stage.scale.data != nullptr) x = hn::Mul(x, load(stage.scale[r] + c, count));
     x = finished(x, stage.finish, r, c, count);
+  }
+  if constexpr (kind == Activation::leaky) {
+    x = hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, load(stage.scale[r] + c, count)), x);
   }
   store(activate<kind>(x), to[r] + c, count);
 }
 
-template <Activation kind, bool kOnlyActivates>
+template <Activation kind>
 void apply_as(const Stage& given, Rows from, OutRows to, Extent extent) {
   const Stage stage = given;  // No store can change a copy.
   for (std::int64_t r = 0; r < extent.rows; ++r) {
     std::int64_t c = 0;
     for (; c + kLanes <= extent.columns; c += kLanes) {
-      apply_at<kind, kOnlyActivates>(stage, from, to, r, c, kLanes);
+      apply_at<kind>(stage, from, to, r, c, kLanes);
     }
-    if (c < extent.columns)
-      apply_at<kind, kOnlyActivates>(stage, from, to, r, c, extent.columns - c);
+    if (c < extent.columns) apply_at<kind>(stage, from, to, r, c, extent.columns - c);
   }
 }
 
 void apply(const Stage& stage, Rows from, OutRows to, Extent extent) {
   using enum Activation;
-  static constexpr std::array kLoops{apply_as<none, false>,     apply_as<sigmoid, true>,
-                                     apply_as<silu, true>,      apply_as<gelu, true>,
-                                     apply_as<tanh_gelu, true>, apply_as<hard_swish, true>};
+  static constexpr std::array kLoops{apply_as<none>, apply_as<sigmoid>,   apply_as<silu>,
+                                     apply_as<gelu>, apply_as<tanh_gelu>, apply_as<hard_swish>,
+                                     apply_as<leaky>};
   kLoops[static_cast<std::size_t>(stage.activation)](stage, from, to, extent);
 }
 
@@ -111,10 +114,14 @@ HWY_INLINE void copy_row(const float* from, float* to, std::int64_t count) {
 
 void copy_pieces(const Pieces& given, OutRows to, Extent extent) {
   const Pieces from = given;
+  const std::int64_t whole = (extent.columns - 1) / kLanes * kLanes;
+  const SomeLanes rest(extent.columns - whole);
   for (std::int64_t r = 0; r < extent.rows; ++r) {
     const std::int64_t start = from.first + r * from.step;
-    if (from.line != nullptr && start >= 0 && start + extent.columns <= from.length) {
-      copy_row(from.line + start, to[r], extent.columns);
+    if (HWY_LIKELY(from.line != nullptr && start >= 0 && start + extent.columns <= from.length)) {
+      for (std::int64_t c = 0; c < whole; c += kLanes)
+        store(load(from.line + start + c), to[r] + c);
+      rest.store(rest.load(from.line + start + whole), to[r] + whole);
       continue;
     }
     for (std::int64_t c = 0; c < extent.columns; c += kLanes) {
@@ -128,17 +135,13 @@ void copy_pieces(const Pieces& given, OutRows to, Extent extent) {
   }
 }
 
-void transpose(Rows from, OutRows to, Extent extent) {
-  std::int64_t whole_rows = 0;
-  std::int64_t whole_columns = 0;
 #if HWY_TARGET != HWY_SCALAR
+void transpose_fours(Rows from, OutRows to, Extent extent) {
   const hn::Full128<float> four;
-  whole_rows = extent.rows / 4 * 4;
-  whole_columns = extent.columns / 4 * 4;
   // In bands of a cache line, so that each is read and written whole while it is near.
-  for (std::int64_t band = 0; band < whole_columns; band += 16) {
-    for (std::int64_t r = 0; r < whole_rows; r += 4) {
-      for (std::int64_t c = band; c < std::min(band + 16, whole_columns); c += 4) {
+  for (std::int64_t band = 0; band < extent.columns; band += 16) {
+    for (std::int64_t r = 0; r < extent.rows; r += 4) {
+      for (std::int64_t c = band; c < std::min(band + 16, extent.columns); c += 4) {
         std::array<hn::Vec<decltype(four)>, 4> x;
         TK_UNROLL for (int i = 0; i < 4; ++i) x[i] = hn::LoadU(four, from[r + i] + c);
         TK_UNROLL for (int round = 0; round < 2; ++round) {
@@ -148,6 +151,24 @@ void transpose(Rows from, OutRows to, Extent extent) {
         TK_UNROLL for (int i = 0; i < 4; ++i) hn::StoreU(x[i], four, to[c + i] + r);
       }
     }
+  }
+}
+#endif
+
+void transpose(Rows from, OutRows to, Extent extent) {
+  std::int64_t whole_rows = 0;
+  std::int64_t whole_columns = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if (extent.rows == 3 && to.stride == 3) {  // The colours of an image.
+    whole_rows = 3;
+    for (; whole_columns + kLanes <= extent.columns; whole_columns += kLanes) {
+      const Rows x = from.from(0, whole_columns);
+      hn::StoreInterleaved3(load(x[0]), load(x[1]), load(x[2]), Floats(), to[whole_columns]);
+    }
+  } else {
+    whole_rows = extent.rows / 4 * 4;
+    whole_columns = extent.columns / 4 * 4;
+    transpose_fours(from, to, {whole_rows, whole_columns});
   }
 #endif
   for (std::int64_t r = 0; r < extent.rows; ++r) {
@@ -204,6 +225,11 @@ HWY_INLINE float highest(const float* from, std::int64_t count) {
 
 void standardize(const float* from, float* to, std::int64_t count, float epsilon) {
   const auto length = static_cast<double>(count);
+  // The next row most often follows.
+  for (std::int64_t i = count; count <= kSumLength * 2 && i < 2 * count; i += 16) {
+    __builtin_prefetch(from + i, 0, 2);
+    prefetch_to_write(to + i);
+  }
   const auto mean =
       static_cast<float>(sum_about<Summand::difference>(0, from, nullptr, count) / length);
   const double variance = sum_about<Summand::square>(mean, from, nullptr, count) / length;

@@ -4,9 +4,10 @@
 
 namespace tensorkiln::cpu {
 
-enum class Activation : std::uint8_t { none, sigmoid, silu, gelu, tanh_gelu, hard_swish };
+enum class Activation : std::uint8_t { none, sigmoid, silu, gelu, tanh_gelu, hard_swish, leaky };
 
-/// `finish(x * scale)`, each part optional, or else an activation.
+/// `finish(x * scale)`, each part optional, or else an activation. A leaky one applies
+/// `scale` to what is negative.
 struct Stage {
   Rows scale = {};
   Finish finish = {};

@@ -59,6 +59,18 @@ HWY_INLINE V logarithm(D d, V x) {
   return hn::IfThenElse(hn::Eq(x, infinity), infinity, result);
 }
 
+template <class D, class V>
+HWY_INLINE V exponential_less_one(D d, V x) {
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), hn::Set(d, 1)), hn::Expm1(d, x),
+                        hn::Sub(exponential(d, x), hn::Set(d, 1)));
+}
+
+template <class D, class V>
+HWY_INLINE V logarithm_of_one_plus(D d, V x) {
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), hn::Set(d, 0.5F)), hn::Log1p(d, x),
+                        logarithm(d, hn::Add(x, hn::Set(d, 1))));
+}
+
 /// The coefficients start with the constant one.
 template <class D, class V, class... Rest>
 HWY_INLINE V polynomial(D d, [[maybe_unused]] V x, float first, Rest... rest) {

@@ -18,9 +18,14 @@ constexpr int kPixels = 7;
 using Sums = std::array<Vector, kPixels>;
 
 /// Loads each pixel once for all the windows that hold it. A kWindow of 0 stands for any window.
-template <int kWindow, int kStride>
-HWY_INLINE void add_taps(const DepthwiseLine& line, const float* pixels, const float* weights,
-                         std::int64_t first, Sums& sums) {
+template <int kWindow, int kStride, bool kPartners>
+HWY_INLINE void add_taps(const DepthwiseLine& line, const DepthwiseLine::Taps& taps,
+                         std::int64_t channel, std::int64_t first, Sums& sums) {
+  const float* pixels = taps.pixels + channel;
+  const float* weights = taps.weights + channel;
+  const hn::RebindToSigned<Floats> whole;
+  const auto partners =
+      hn::IndicesFromVec(Floats(), hn::Xor(hn::Iota(whole, 0), hn::Set(whole, taps.partner)));
   const auto width = static_cast<std::uint64_t>(line.width);
   if constexpr (kWindow == 0) {
     for (std::int64_t k = 0; k < line.window; ++k) {
@@ -28,7 +33,8 @@ HWY_INLINE void add_taps(const DepthwiseLine& line, const float* pixels, const f
       TK_UNROLL for (int i = 0; i < kPixels; ++i) {
         const std::int64_t x = first + i * line.stride + k * line.dilation;
         if (static_cast<std::uint64_t>(x) >= width) continue;
-        sums[i] = hn::MulAdd(load(pixels + x * line.pixel_stride), weight, sums[i]);
+        sums[i] = hn::MulAdd(hn::TableLookupLanes(load(pixels + x * line.pixel_stride), partners),
+                             weight, sums[i]);
       }
     }
   } else {
@@ -37,7 +43,8 @@ HWY_INLINE void add_taps(const DepthwiseLine& line, const float* pixels, const f
     std::int64_t offset = first * line.pixel_stride;
     TK_UNROLL for (int j = 0; j < (kPixels - 1) * kStride + kWindow; ++j) {
       if (HWY_LIKELY(static_cast<std::uint64_t>(first + j) < width)) {
-        const Vector pixel = load(pixels + offset);
+        Vector pixel = load(pixels + offset);
+        if constexpr (kPartners) pixel = hn::TableLookupLanes(pixel, partners);
         TK_UNROLL for (int i = 0; i < kPixels; ++i) {
           const int k = j - i * kStride;
           if (k >= 0 && k < kWindow) sums[i] = hn::MulAdd(pixel, row[k], sums[i]);
@@ -48,7 +55,7 @@ HWY_INLINE void add_taps(const DepthwiseLine& line, const float* pixels, const f
   }
 }
 
-template <int kWindow, int kStride>
+template <int kWindow, int kStride, bool kPartners = false>
 void depthwise_as(const DepthwiseLine& given) {
   const DepthwiseLine line = given;  // No store can change a copy.
   const auto [pixels, channels] = line.extent;
@@ -58,8 +65,7 @@ void depthwise_as(const DepthwiseLine& given) {
       Sums sums;
       TK_UNROLL for (int i = 0; i < kPixels; ++i) sums[i] = splat(0);
       for (const DepthwiseLine::Taps& taps : line.taps) {
-        add_taps<kWindow, kStride>(line, taps.pixels + c, taps.weights + c,
-                                   x * line.stride - line.padding, sums);
+        add_taps<kWindow, kStride, kPartners>(line, taps, c, x * line.stride - line.padding, sums);
       }
       TK_UNROLL for (int i = 0; i < kPixels; ++i) {
         if (x + i < pixels) store(finished(sums[i], line.finish, x + i, c), line.out[x + i] + c);
@@ -69,13 +75,19 @@ void depthwise_as(const DepthwiseLine& given) {
 }
 
 void depthwise(const DepthwiseLine& line) {
-  if (line.dilation == 1 && line.stride <= 2) {
-    const bool steps = line.stride == 2;
-    if (line.window == 3) return steps ? depthwise_as<3, 2>(line) : depthwise_as<3, 1>(line);
-    if (line.window == 5) return steps ? depthwise_as<5, 2>(line) : depthwise_as<5, 1>(line);
-    if (line.window == 7 && !steps) return depthwise_as<7, 1>(line);
+  const auto is = [&](std::int64_t window, std::int64_t stride) {
+    return line.window == window && line.stride == stride && line.dilation == 1;
+  };
+  if (line.has_partners) {
+    if (is(3, 1)) return depthwise_as<3, 1, true>(line);
+  } else {
+    if (is(3, 1)) return depthwise_as<3, 1>(line);
+    if (is(3, 2)) return depthwise_as<3, 2>(line);
+    if (is(5, 1)) return depthwise_as<5, 1>(line);
+    if (is(5, 2)) return depthwise_as<5, 2>(line);
+    if (is(7, 1)) return depthwise_as<7, 1>(line);
   }
-  depthwise_as<0, 0>(line);
+  depthwise_as<0, 0, true>(line);
 }
 
 template <int kCount>

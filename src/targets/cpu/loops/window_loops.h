@@ -14,6 +14,7 @@ struct DepthwiseLine {
   struct Taps {
     const float* pixels;
     const float* weights;  ///< [window, channels]
+    int partner;           ///< Channel `c` takes its input from channel `c ^ partner`.
   };
 
   std::span<const Taps> taps;
@@ -23,6 +24,7 @@ struct DepthwiseLine {
   OutRows out;
   Extent extent;  ///< Pixels and channels.
   Finish finish;
+  bool has_partners;
 };
 
 /// A square of an image, of which only the rows and columns in [begin, end) exist. Pixel (y, x) is

@@ -15,11 +15,11 @@ namespace tensorkiln::cpu {
 namespace {
 
 /// They are read again for every line, so they must stay in the second-level cache.
-#define kMostLinkWeights (knob("TK_CW", 96) * 1024)
+constexpr std::int64_t kMostLinkWeights = std::int64_t{96} << 10;
 /// A thread's part of a smaller image stays in the cache anyway.
-#define kFewestChainedElements (knob("TK_CE", 32) * 1024)
+constexpr std::int64_t kFewestChainedElements = std::int64_t{32} << 10;
 /// Fewer pixels than this are too few for a product.
-#define kShortestLine (knob("TK_CL", 12))
+constexpr std::int64_t kShortestLine = 12;
 
 const MatrixAxes kPixels = MatrixAxes::of_image(4);
 

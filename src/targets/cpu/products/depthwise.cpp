@@ -8,17 +8,42 @@
 
 namespace tensorkiln::cpu {
 
+namespace {
+
+Tensor by_partner(const Tensor& source, Extent window) {
+  const std::int64_t channels = source.sizes[0];
+  const std::int64_t group = source.sizes[1];
+  const Tensor plain = source.dense(DType::float32);
+  Tensor packed = Tensor::empty(DType::float32, {window.rows, group, window.columns, channels});
+  float* to = packed.as<float>();
+  for (std::int64_t y = 0; y < window.rows; ++y) {
+    for (std::int64_t partner = 0; partner < group; ++partner) {
+      for (std::int64_t x = 0; x < window.columns; ++x) {
+        for (std::int64_t c = 0; c < channels; ++c) {
+          const std::int64_t pair = c * group + (c % group ^ partner);
+          *to++ = plain.as<float>()[(pair * window.rows + y) * window.columns + x];
+        }
+      }
+    }
+  }
+  return packed;
+}
+
+}  // namespace
+
 bool is_depthwise(const Step& step, const Plan& plan) {
   const auto* conv = step.as<ops::Conv>();
-  return conv != nullptr && multiplies_floats(step) && conv->window.rank() <= 2 &&
-         conv->window.with_rank(2).size[0] <= Depthwise::kTallestWindow &&
-         conv->groups >= std::max<std::int64_t>(2, product_loops(false).lanes) &&
-         step.inputs[0].shape[1] == conv->groups && step.output.shape[1] == conv->groups &&
-         plan.is_constant(step.inputs[1]);
+  if (conv == nullptr || conv->groups == 1 || conv->window.rank() > 2) return false;
+  const std::int64_t lanes = product_loops(false).lanes;
+  const std::int64_t group = step.inputs[1].shape[1].value();
+  return multiplies_floats(step) && plan.is_constant(step.inputs[1]) && group > 0 &&
+         lanes % group == 0 && conv->groups * group >= lanes &&
+         step.output.shape[1] == conv->groups * group &&
+         conv->window.with_rank(2).size[0] * group <= Depthwise::kMostTaps;
 }
 
 Depthwise::Depthwise(const Step& step, RowFormula epilogue, const KernelRequest& request)
-    : epilogue_(std::move(epilogue)) {
+    : epilogue_(std::move(epilogue)), group_(step.inputs[1].shape[1].value()) {
   const ops::Window window = step.as<ops::Conv>()->window.with_rank(2);
   const int rank = step.output.rank();
   input_height_ = rank == 4 ? step.inputs[0].shape[2].value() : 1;
@@ -33,13 +58,17 @@ Depthwise::Depthwise(const Step& step, RowFormula epilogue, const KernelRequest&
   line_.dilation = window.dilation[1];
   line_.padding = window.pad_before[1];
   line_.extent = {step.output.shape.back().value(), step.output.shape[1].value()};
-  AxisOrder channels_inside = iota(1, rank);
-  channels_inside.push_back(0);
-  weights_ = request.weights.dense(request.plan.constant(step.inputs[1]), channels_inside);
+  line_.has_partners = group_ > 1;
+  const Tensor source = request.plan.constant(step.inputs[1]);
+  weights_ = request.weights.get(source, "depthwise", [&] {
+    return by_partner(source, {window_, line_.window});
+  });
 }
 
 double Depthwise::line_cycles() const {
-  return static_cast<double>(line_.extent.rows * channels() * (window_ * line_.window + 8)) / 16;
+  return static_cast<double>(line_.extent.rows * channels() *
+                             (window_ * line_.window * group_ + 8)) /
+         16;
 }
 
 void Depthwise::compute(const Memory& memory, std::int64_t line,

@@ -5,13 +5,14 @@
 
 namespace tensorkiln::cpu {
 
-/// Whether it is a convolution of each channel alone, with constant weights, that Depthwise takes.
+/// Whether Depthwise takes it: a convolution with constant weights, of each channel alone or of
+/// groups so narrow that several fit a vector.
 bool is_depthwise(const Step& step, const Plan& plan);
 
 /// Computes a depthwise convolution over one or two axes, a line of results at a time.
 class Depthwise {
  public:
-  static constexpr std::int64_t kTallestWindow = 64;
+  static constexpr std::int64_t kMostTaps = 64;
 
   Depthwise(const Step& step, RowFormula epilogue, const KernelRequest& request);
 
@@ -27,12 +28,16 @@ class Depthwise {
   template <class Lines>
   void compute(const Memory& memory, std::int64_t image, std::int64_t y, const Lines& input_line,
                std::int64_t pixel_stride, OutRows out) const {
-    std::array<DepthwiseLine::Taps, kTallestWindow> taps;
+    std::array<DepthwiseLine::Taps, kMostTaps> taps;
     std::size_t count = 0;
     for (std::int64_t k = 0; k < window_; ++k) {
       const std::int64_t line = top(y) + k * dilation_;
       if (line < 0 || line >= input_height_) continue;
-      taps[count++] = {input_line(line), weights_->as<float>() + k * line_.window * channels()};
+      const float* pixels = input_line(line);
+      for (int partner = 0; partner < group_; ++partner) {
+        const std::int64_t row = (k * group_ + partner) * line_.window;
+        taps[count++] = {pixels, weights_->as<float>() + row * channels(), partner};
+      }
     }
     compute(memory, image * output_height_ + y, {taps.data(), count}, pixel_stride, out);
   }
@@ -44,7 +49,8 @@ class Depthwise {
   DepthwiseLoop loop_ = depthwise_loop();
   DepthwiseLine line_{};  ///< What is the same for all.
   RowFormula epilogue_;
-  std::shared_ptr<const Tensor> weights_;
+  std::int64_t group_;                     ///< Its channels.
+  std::shared_ptr<const Tensor> weights_;  ///< [height, partners, width, channels]
   // Down the image.
   std::int64_t input_height_, output_height_, window_, stride_, dilation_, padding_;
 };

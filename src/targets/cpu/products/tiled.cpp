@@ -11,9 +11,9 @@ namespace tensorkiln::cpu {
 namespace {
 
 // A block of the left matrix, two panels and a tile of results share the second-level cache.
-#define kTileRows (knob("TK_ROWS", 200))
-#define kTileColumns (knob("TK_COLS", 384))
-#define kBlockWords (knob("TK_DEPTH", 384))
+constexpr std::int64_t kTileRows = 200;
+constexpr std::int64_t kTileColumns = 384;
+constexpr std::int64_t kBlockWords = 384;
 
 /// Of each product. A convolution has one for each group, side by side in its output. A matmul's
 /// lie one below the other.
@@ -125,8 +125,8 @@ class TiledProduct final : public Kernel {
     const auto columns = static_cast<double>(tile.columns * panels_.width());
     const bool weights_stay_near = panels_.matrix_words() < 64 * 1024;
     const double per_word = rows * columns / static_cast<double>(panels_.loops().lanes) +
-                            columns * (weights_stay_near ? 0.04 : 0.3) +
-                            rows * (unfolding_ || prologue_ ? 0.5 : 0.25);
+                            columns * (weights_stay_near ? 0.04 : 0.15) +
+                            rows * (unfolding_ || prologue_ ? 2 : 1);
     return per_word * static_cast<double>(panels_.words(sizes_.depth)) + 500;
   }
 

@@ -8,7 +8,7 @@ Tiling::Tiling(std::int64_t matrices, Extent whole, Extent largest, bool shares_
                const std::function<double(Extent)>& cycles)
     : matrices_(matrices), whole_(whole), shares_panels_(shares_panels) {
   // Threads do not run equally fast, so a part of the last tile is spent waiting.
-  const double waiting = threads > 1 ? 0.15 : 0;
+  const double waiting = threads > 1 ? 0.3 : 0;
   const std::int64_t extra = threads > 1 ? 3 * threads : 0;
   const Extent fewest{ceil_div(whole.rows, largest.rows), ceil_div(whole.columns, largest.columns)};
   double best = std::numeric_limits<double>::infinity();

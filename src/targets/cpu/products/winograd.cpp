@@ -16,11 +16,11 @@ namespace tensorkiln::cpu {
 namespace {
 
 /// The patches of a tile, in both their forms, should stay in the second-level cache.
-#define kTileWords (knob("TK_WTILE", 192) * 1024)
+constexpr std::int64_t kTileWords = std::int64_t{192} << 10;
 /// With fewer patches a tile would wait for its weights.
-#define kFewestPatches (knob("TK_WMIN", 48))
+constexpr std::int64_t kFewestPatches = 48;
 /// The transformed weights are up to 4 times the size, and beyond this cost more than they save.
-#define kMostWeightBytes (knob("TK_WMAX", 17) << 20)
+constexpr std::int64_t kMostWeightBytes = std::int64_t{17} << 20;
 
 /// By panel, then by place: a panel of the matrix [channels, filters].
 Tensor transformed_weights(const Tensor& source, const Panels& panels, const WinogradLoops& loops,
@@ -212,9 +212,9 @@ std::optional<double> winograd_cycles(const Step& step, const KernelRequest& req
   const std::int64_t words = ceil_div(channels, loops.per_word);
   if (std::min(channels, sizes[1]) < 16) return {};
   if (places * words * sizes[1] * 4 > kMostWeightBytes) return {};
-  // The larger patch multiplies rounding errors by about 10, which only float32 can afford.
-  if (m == 4 && (loops.per_word > knob("TK_W4", 1) ||
-                 starts_with_whole_numbers(request.plan.constant(step.inputs[1]))))
+  // The larger patch rounds more, which bfloat16 cannot afford.
+  if (m == 4 &&
+      (loops.per_word > 1 || starts_with_whole_numbers(request.plan.constant(step.inputs[1]))))
     return {};
   const std::int64_t patches = sizes[0] * ceil_div(sizes[2], m) * ceil_div(sizes[3], m);
   const std::int64_t vectors = ceil_div(sizes[1], loops.lanes);
