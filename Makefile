@@ -191,6 +191,17 @@ bench-load bench-scale bench-interrupts test-large-tensors: TARGETS = _native
 bench-load bench-scale bench-interrupts: bench-%: build
 	$(PYTHON) benchmarks/$*.py $(ARGS)
 
+# LLVM's OpenMP tells ThreadSanitizer how its threads wait for each other.
+.PHONY: test-threads
+CALLS ?= 4000
+test-threads: $(VENV)/installed
+	@scripts/install-packages clang-22 libclang-rt-22-dev libomp-dev
+	CXX=clang++-22 cmake -S . -B $(BUILD)/threads -G Ninja -DTENSORKILN_SANITIZE=thread \
+	  -DPython_EXECUTABLE="$(abspath $(PYTHON))"
+	cmake --build $(BUILD)/threads -j $(JOBS) --target tensorkiln_threads
+	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 TENSORKILN_TEST_CALLS=$(CALLS) \
+	  KMP_BLOCKTIME=1 $(BUILD)/threads/bin/tensorkiln_threads --gtest_filter='Threads.*'
+
 test-large-tensors: build
 	$(PYTHON) -m pytest -q tests/python/sweep_large_tensors.py $(ARGS)
 

@@ -53,7 +53,9 @@ endif()
 set_source_files_properties(${unreached_sources} PROPERTIES
                             HEADER_FILE_ONLY ON SKIP_UNITY_BUILD_INCLUSION ON)
 
-if(NOT TENSORKILN_SANITIZE STREQUAL thread)
+if(TENSORKILN_SANITIZE STREQUAL thread)
+  include(cmake/thread_sanitizer.cmake)
+else()
   file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.cpp)
   add_executable(tensorkiln_fuzz ${fuzz_sources})
   target_include_directories(tensorkiln_fuzz PRIVATE tests)

@@ -103,14 +103,11 @@ TEST(Threads, GetTheirOwnResultsAndErrorsThroughABranch) { call_from_threads(tru
 TEST(Threads, BuildSaveAndLoadAtOnce) {
   const TemporaryFolder folder;
   const std::filesystem::path path = folder.path() / "shared.kiln";
-  CompileOptions options;
-  options.target = "cpu";
-  options.log_level = LogLevel::error;
-  const auto shared = compile(tagger(true), options);
+  const auto shared = build(tagger(true));
   const auto client = [&](int index) {
     const Request request = requests_of(index)[0];
     shared->save(path);
-    for (const auto& model : {shared, compile(tagger(true), options), load(path, options)}) {
+    for (const auto& model : {shared, build(read_engine_file(path).graph)}) {
       EXPECT_TRUE(agree(run(model, request.inputs), {request.expected}, 1e-5));
     }
   };
