@@ -287,6 +287,17 @@ TEST(CpuProducts, MethodsAgreeAtLargerSizes) {
   }
 }
 
+TEST(CpuProducts, ThreadsShareTheChannelsOfASmallImage) {
+  Random random(6);
+  Model model;
+  const Value x = image_input(model, {2, 203, 5, 4});
+  const Value y = add_conv(random, model, x, {square_window(2, 3, 1, 1), 203}, 203);
+  const Value biased = model.b.add(y, model.weight(random.tensor({203, 1, 1})));
+  image_output(model, model.b.mul(model.b.add(biased, x), x));
+  EXPECT_TRUE(
+      kernels_agree(model.graph, random.inputs(model.graph), 1e-5, {.threads = 3}, "depthwise"));
+}
+
 TEST(CpuProducts, PassNanAndInfinityThroughAClampWhenStrict) {
   Random random(3);
   Model model;

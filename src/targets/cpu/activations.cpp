@@ -56,21 +56,25 @@ bool spells(const Formula& formula, std::int64_t index, const Spelling& spelling
   return false;
 }
 
-/// `select(x < 0, x * slope, x)`.
+/// `select(x < 0, x * slope, x)` or `select(0 < x, x, x * slope)`.
 std::optional<FoundActivation> find_leaky(const std::vector<Term>& terms, const Term& choice) {
   const auto applies = [](const Term& term, ops::Fn fn) {
     return term.kind == Term::Kind::apply && term.fn == fn;
   };
-  if (!applies(choice, ops::Fn::select)) return std::nullopt;
-  const Term& test = terms[choice.arguments[0]];
-  const Term& scaled = terms[choice.arguments[1]];
-  const std::int64_t x = choice.arguments[2];
-  if (!applies(test, ops::Fn::less) || !applies(scaled, ops::Fn::mul)) return std::nullopt;
-  const Term& limit = terms[test.arguments[1]];
-  const bool fits = test.arguments[0] == x && scaled.arguments[0] == x &&
-                    limit.kind == Term::Kind::number && limit.number == 0;
-  return fits ? std::optional<FoundActivation>({Activation::leaky, x, scaled.arguments[1]})
-              : std::nullopt;
+  if (!applies(choice, ops::Fn::select) || !applies(terms[choice.arguments[0]], ops::Fn::less)) {
+    return std::nullopt;
+  }
+  const Ints& compared = terms[choice.arguments[0]].arguments;
+  for (const int side : {0, 1}) {
+    const std::int64_t x = compared[side];
+    const Term& limit = terms[compared[1 - side]];
+    const Term& scaled = terms[choice.arguments[1 + side]];
+    if (limit.kind == Term::Kind::number && limit.number == 0 && choice.arguments[2 - side] == x &&
+        applies(scaled, ops::Fn::mul) && contains(scaled.arguments, x)) {
+      return {{Activation::leaky, x, scaled.arguments[scaled.arguments[0] == x ? 1 : 0]}};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ HWY_INLINE void add_taps(const DepthwiseLine& line, const DepthwiseLine::Taps& t
   const auto width = static_cast<std::uint64_t>(line.width);
   if constexpr (kWindow == 0) {
     for (std::int64_t k = 0; k < line.window; ++k) {
-      const Vector weight = load(weights + k * line.extent.columns);
+      const Vector weight = load(weights + k * line.weight_stride);
       TK_UNROLL for (int i = 0; i < kPixels; ++i) {
         const std::int64_t x = first + i * line.stride + k * line.dilation;
         if (static_cast<std::uint64_t>(x) >= width) continue;
@@ -39,7 +39,7 @@ HWY_INLINE void add_taps(const DepthwiseLine& line, const DepthwiseLine::Taps& t
     }
   } else {
     std::array<Vector, kWindow> row;
-    TK_UNROLL for (int k = 0; k < kWindow; ++k) row[k] = load(weights + k * line.extent.columns);
+    TK_UNROLL for (int k = 0; k < kWindow; ++k) row[k] = load(weights + k * line.weight_stride);
     std::int64_t offset = first * line.pixel_stride;
     TK_UNROLL for (int j = 0; j < (kPixels - 1) * kStride + kWindow; ++j) {
       if (HWY_LIKELY(static_cast<std::uint64_t>(first + j) < width)) {

@@ -18,7 +18,7 @@ struct DepthwiseLine {
   };
 
   std::span<const Taps> taps;
-  std::int64_t pixel_stride;
+  std::int64_t pixel_stride, weight_stride;
   std::int64_t width;  ///< Of the input.
   std::int64_t window, stride, dilation, padding;
   OutRows out;

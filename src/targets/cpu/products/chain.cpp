@@ -23,6 +23,22 @@ constexpr std::int64_t kShortestLine = 12;
 
 const MatrixAxes kPixels = MatrixAxes::of_image(4);
 
+/// The fewest parts of each image that keep all threads busy.
+std::int64_t count_bands(const Shape& output, std::int64_t threads) {
+  return std::min(output[2].value(), threads / std::gcd(output[0].value(), threads));
+}
+
+bool chain_pays(const Step& depthwise, int threads) {
+  const Ints image = static_sizes(depthwise.inputs[0].shape);
+  const ops::Window& window = depthwise.as<ops::Conv>()->window;
+  // Neighbouring bands both compute the lines between them.
+  const std::int64_t lines_done_twice =
+      (count_bands(depthwise.output.shape, threads) - 1) *
+      ((window.size[0] - 1) * window.dilation[0] + 1 - window.stride[0]);
+  return image[3] >= kShortestLine && product(image) >= kFewestChainedElements * threads &&
+         lines_done_twice * 5 <= image[2];
+}
+
 /// A convolution with few weights, a line of results at a time.
 class Link {
  public:
@@ -73,9 +89,7 @@ class ChainKernel final : public Kernel {
         input_stride_(kPixels.row_stride(steps.front().inputs[0]).value_or(0)),
         output_stride_(kPixels.row_stride(steps.back().output).value()),
         images_(steps.back().output.shape[0].value()),
-        // Neighbouring bands compute the lines between them twice.
-        bands_(std::min(depthwise_.output_size().rows,
-                        threads / std::gcd(images_, std::int64_t{threads}))),
+        bands_(count_bands(steps.back().output.shape, threads)),
         pixel_stride_(round_up(depthwise_.channels(), 16)),
         threads_(threads) {
     const std::int64_t width = depthwise_.input_size().columns;
@@ -157,8 +171,8 @@ class ChainKernel final : public Kernel {
           OutRows{memory.floats(output_), output_stride_}.from(line * out.columns, 0);
       const OutRows middle = after_ ? OutRows{room + line_offset_, pixel_stride_} : result;
       timed(1, [&] {
-        depthwise_.compute(memory, image, y, input_line, before_ ? pixel_stride_ : input_stride_,
-                           middle);
+        depthwise_.compute(memory, image, y, {0, depthwise_.channels()}, input_line,
+                           before_ ? pixel_stride_ : input_stride_, middle);
       });
       if (!after_) continue;
       timed(2, [&] {
@@ -199,10 +213,9 @@ Chain make_chain(std::span<const Step> steps, const Ints& readers, const KernelR
   if (middle >= steps.size() || !is_depthwise(steps[middle], plan)) return {};
   const Step& depthwise = steps[middle];
   if (depthwise.output.rank() != 4 || has_empty_operand(depthwise)) return {};
-  const Shape& image = depthwise.inputs[0].shape;
-  const bool pays = image[3].value() >= kShortestLine &&
-                    product(image).value() >= kFewestChainedElements * request.threads;
-  if (request.preferred.empty() ? !pays : request.preferred != "chain") return {};
+  if (request.preferred.empty() ? !chain_pays(depthwise, request.threads)
+                                : request.preferred != "chain")
+    return {};
   const auto epilogue_of = [&](const Step& step) {
     return RowFormula::match(step.epilogue, kPixels, step.output.shape[1].value(), request);
   };

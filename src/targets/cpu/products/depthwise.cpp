@@ -58,6 +58,7 @@ Depthwise::Depthwise(const Step& step, RowFormula epilogue, const KernelRequest&
   line_.dilation = window.dilation[1];
   line_.padding = window.pad_before[1];
   line_.extent = {step.output.shape.back().value(), step.output.shape[1].value()};
+  line_.weight_stride = channels();
   line_.has_partners = group_ > 1;
   const Tensor source = request.plan.constant(step.inputs[1]);
   weights_ = request.weights.get(source, "depthwise", [&] {
@@ -71,30 +72,37 @@ double Depthwise::line_cycles() const {
          16;
 }
 
-void Depthwise::compute(const Memory& memory, std::int64_t line,
+void Depthwise::compute(const Memory& memory, std::int64_t line, Interval some,
                         std::span<const DepthwiseLine::Taps> taps, std::int64_t pixel_stride,
                         OutRows out) const {
   const std::int64_t row = line * line_.extent.rows;
   DepthwiseLine work = line_;
   work.taps = taps;
   work.pixel_stride = pixel_stride;
-  work.out = out;
-  work.finish = epilogue_.head(memory).from(row, 0);
+  work.out = out.from(0, some.begin);
+  work.extent.columns = some.size();
+  work.finish = epilogue_.head(memory).from(row, some.begin);
   loop_(work);
-  epilogue_.apply_tail(memory, {row, 0}, out, work.extent);
+  epilogue_.apply_tail(memory, {row, some.begin}, work.out, work.extent);
 }
 
 namespace {
 
 class DepthwiseConv final : public Kernel {
  public:
-  DepthwiseConv(const Step& step, const MatrixAxes& axes, Depthwise depthwise)
+  DepthwiseConv(const Step& step, const MatrixAxes& axes, Depthwise depthwise, int threads)
       : depthwise_(std::move(depthwise)),
         images_(step.output.shape[0].value()),
         input_(step.inputs[0]),
         output_(step.output),
         input_stride_(axes.row_stride(step.inputs[0]).value()),
-        output_stride_(axes.row_stride(step.output).value()) {}
+        output_stride_(axes.row_stride(step.output).value()) {
+    // The threads part the image as the product before did, and so find it in their own caches.
+    const std::int64_t pixels = product(pick(step.inputs[0].shape, axes.rows)).value();
+    if (depthwise_.channels() > pixels) {
+      parts_ = std::clamp<std::int64_t>(depthwise_.channels() / kChannelsTogether, 1, threads);
+    }
+  }
 
   std::string name() const override { return "depthwise"; }
 
@@ -103,23 +111,36 @@ class DepthwiseConv final : public Kernel {
     const Extent out = depthwise_.output_size();
     const Rows input{memory.floats(input_), input_stride_};
     const OutRows output{memory.floats(output_), output_stride_};
-    parallel_items(images_ * out.rows, depthwise_.line_cycles(), [&](std::int64_t line, int) {
+    const std::int64_t lines = images_ * out.rows;
+    const double cycles = depthwise_.line_cycles() / static_cast<double>(parts_);
+    parallel_items(parts_ * lines, cycles, [&](std::int64_t item, int) {
+      const std::int64_t line = item % lines;
       const std::int64_t image = line / out.rows;
       const auto input_line = [&](std::int64_t y) {
         return input[(image * in.rows + y) * in.columns];
       };
-      depthwise_.compute(memory, image, line % out.rows, input_line, input_stride_,
-                         output.from(line * out.columns, 0));
+      depthwise_.compute(memory, image, line % out.rows, channels_of(item / lines), input_line,
+                         input_stride_, output.from(line * out.columns, 0));
     });
   }
 
  private:
+  static constexpr std::int64_t kChannelsTogether = 64;
+
+  Interval channels_of(std::int64_t part) const {
+    const std::int64_t all = depthwise_.channels();
+    const Interval blocks = part_of(all / kChannelsTogether, parts_, part);
+    return {blocks.begin * kChannelsTogether,
+            part + 1 == parts_ ? all : blocks.end * kChannelsTogether};
+  }
+
   Depthwise depthwise_;
   std::int64_t images_;
   Address input_;
   Address output_;
   std::int64_t input_stride_;
   std::int64_t output_stride_;
+  std::int64_t parts_ = 1;  ///< Of the channels.
 };
 
 std::optional<double> depthwise_cycles(const Step& step, const KernelRequest& request) {
@@ -133,8 +154,10 @@ std::unique_ptr<Kernel> make_depthwise(const Step& step, const KernelRequest& re
   if (!axes.row_stride(step.inputs[0])) split.stage_input(0, DType::float32, axes.order());
   RowFormula epilogue = take_epilogue(split, axes, request);
   Depthwise depthwise(split.core, std::move(epilogue), request);
-  return with_stages(split, std::make_unique<DepthwiseConv>(split.core, axes, std::move(depthwise)),
-                     request);
+  return with_stages(
+      split,
+      std::make_unique<DepthwiseConv>(split.core, axes, std::move(depthwise), request.threads),
+      request);
 }
 
 const AtLoad kRegistration([] {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "targets/cpu/loops/window_loops.h"
+#include "targets/cpu/products/tiling.h"
 #include "targets/cpu/row_formula.h"
 
 namespace tensorkiln::cpu {
@@ -24,10 +25,11 @@ class Depthwise {
   std::int64_t span() const { return (window_ - 1) * dilation_ + 1; }
   double line_cycles() const;
 
-  /// Computes line `y` of an image. `input_line` gives the first pixel of a line of the input.
+  /// Computes some channels of line `y` of an image. `input_line` gives the first pixel of a line
+  /// of the input.
   template <class Lines>
-  void compute(const Memory& memory, std::int64_t image, std::int64_t y, const Lines& input_line,
-               std::int64_t pixel_stride, OutRows out) const {
+  void compute(const Memory& memory, std::int64_t image, std::int64_t y, Interval some,
+               const Lines& input_line, std::int64_t pixel_stride, OutRows out) const {
     std::array<DepthwiseLine::Taps, kMostTaps> taps;
     std::size_t count = 0;
     for (std::int64_t k = 0; k < window_; ++k) {
@@ -36,15 +38,17 @@ class Depthwise {
       const float* pixels = input_line(line);
       for (int partner = 0; partner < group_; ++partner) {
         const std::int64_t row = (k * group_ + partner) * line_.window;
-        taps[count++] = {pixels, weights_->as<float>() + row * channels(), partner};
+        taps[count++] = {pixels + some.begin, weights_->as<float>() + row * channels() + some.begin,
+                         partner};
       }
     }
-    compute(memory, image * output_height_ + y, {taps.data(), count}, pixel_stride, out);
+    compute(memory, image * output_height_ + y, some, {taps.data(), count}, pixel_stride, out);
   }
 
  private:
-  void compute(const Memory& memory, std::int64_t line, std::span<const DepthwiseLine::Taps> taps,
-               std::int64_t pixel_stride, OutRows out) const;
+  void compute(const Memory& memory, std::int64_t line, Interval some,
+               std::span<const DepthwiseLine::Taps> taps, std::int64_t pixel_stride,
+               OutRows out) const;
 
   DepthwiseLoop loop_ = depthwise_loop();
   DepthwiseLine line_{};  ///< What is the same for all.
