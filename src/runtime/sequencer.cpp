@@ -30,7 +30,9 @@ std::int64_t most_loop_trips() {
 void unify(const Type& type, const TensorView& tensor, Bindings& bindings) {
   const Ints& sizes = tensor.shape;
   TK_REQUIRE(InputError, tensor.dtype == type.dtype && std::ssize(sizes) == type.rank(),
-             "expected {}, got {}{}", type.text(), tensor.dtype, sizes);
+             "expected {}, got {}{}: a value's type and number of axes are fixed in an engine, and "
+             "cannot depend on data",
+             type.text(), tensor.dtype, sizes);
   for (int axis = 0; axis < type.rank(); ++axis) {
     std::int64_t scale = 1;
     std::int64_t offset = 0;

@@ -201,6 +201,23 @@ def test_into_the_callers_buffer_after_loading(device, tmp_path):
         engine.run({"inputs.0": x.to(device).abs() + 1}, out={"output.0": room.view(3, 6).T})
 
 
+def test_the_only_chosen_element_as_a_number():
+    def model(x):
+        return x * x[x > 0].item()
+
+    engine = tk.compile(model, (torch.tensor([1.0, -1, -2]),), fallback=False)
+    assert_close(engine(torch.tensor([-1.0, -2, 3])), torch.tensor([-3.0, -6, 9]))
+    with pytest.raises(tk.InputError, match="depends on data"):
+        engine(torch.ones(3))
+
+
+def test_the_number_of_axes_cannot_depend_on_data():
+    engine = tk.compile(lambda x: x.nonzero().squeeze(), (torch.ones(3),))
+    assert engine(torch.tensor([1.0, 0, 1])).tolist() == [0, 2]
+    with pytest.raises(tk.InputError, match=r"(?s)number of axes.*squeeze"):
+        engine(torch.tensor([0.0, 0, 1]))
+
+
 def test_a_size_that_the_model_fixes_is_checked():
     def model(x):
         chosen = x[x > 0]

@@ -139,7 +139,7 @@ def test_one_error_lists_every_missing_operator_with_its_line():
     assert {file for _, file, _, _ in found} == {__file__}
 
 
-def test_a_branch_on_values_is_refused_with_its_line():
+def test_a_branch_on_values_is_refused_with_its_line(capfd):
     def model(x):
         return x if x.sum() > 0 else -x
 
@@ -147,6 +147,24 @@ def test_a_branch_on_values_is_refused_with_its_line():
         tk.UnsupportedError, match=r"depends on a tensor's values.*if x.sum\(\) > 0"
     ):
         tk.compile(model, X)
+    assert "def forward" not in capfd.readouterr().err
+
+
+def test_packed_sequences_are_refused_with_their_line():
+    def body(net, x):
+        packed = nn.utils.rnn.pack_padded_sequence(x, [4, 2])
+        return net.layer(packed)[1]
+
+    with pytest.raises(tk.UnsupportedError, match=r"packed sequences, at .*\(x, \[4, 2\]\)"):
+        tk.compile(Net(body, layer=nn.GRU(3, 5)), torch.ones(4, 2, 3))
+
+
+@pytest.mark.parametrize(
+    "require", [lambda x: torch._assert_async(x.all()), lambda x: torch._check_tensor_all(x)]
+)
+def test_an_assertion_that_is_left_out_gets_a_warning(require, capfd):
+    tk.inspect(lambda x: (require(x < 9), x + 1)[1], X)
+    assert re.search(r"no assertion.*\n.*test_errors.py:\d+", capfd.readouterr().err)
 
 
 def test_a_detour_through_numpy_is_refused_with_its_line():

@@ -10,6 +10,7 @@ from typing import Any, cast
 import torch
 from torch.fx import Node
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from tensorkiln._errors import Error, InputError, UnsupportedError
 from tensorkiln._shapes import Axis, Ranges, Shapes
@@ -78,7 +79,11 @@ class EagerSource(Source):
 
         def body(fakes: list[torch.Tensor]) -> list[torch.Tensor]:
             with state_restored(self._module) as replaced:
-                result = recorder.record(lambda: self.call(self._model, fakes))
+                try:
+                    result = recorder.record(lambda: self.call(self._model, fakes))
+                except GuardOnDataDependentSymNode as error:
+                    # If export saw this error, it would print the graph so far.
+                    raise _explain(error, self._caller) from error
             for name, old, new in replaced:
                 # An attribute that is never read, such as a kept activation, is no state.
                 was = _node_of(old)

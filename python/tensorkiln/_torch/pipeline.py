@@ -33,7 +33,7 @@ from tensorkiln._torch.lowering import (
     stride_sensitive_inputs,
     weight_writes,
 )
-from tensorkiln._torch.nodes import all_nodes, input_nodes
+from tensorkiln._torch.nodes import all_nodes, input_nodes, operator_key
 from tensorkiln._torch.origins import origin_of
 from tensorkiln._torch.partitions import is_pinned
 from tensorkiln._torch.rewrites import obstacles
@@ -101,6 +101,7 @@ def import_source(
     if conversion.failures:
         raise conversion.failures.error(capture.origins)
     _warn_of_training(source.module(), log)
+    _warn_of_assertions(capture, log)
     if conversion.fallbacks:
         entries = describe(conversion.fallbacks.items(), capture.origins)
         text = "\n  ".join(["The engine leaves these calls to PyTorch, and so needs it:", *entries])
@@ -123,6 +124,21 @@ def _warn_of_training(model: torch.nn.Module | None, log: Log) -> None:
             whose = f"The model's '{path}'" if path else "The model"
             log("warning", f"{whose} is in training mode, and is compiled so; call model.eval().")
             return
+
+
+def _warn_of_assertions(capture: Capture, log: Log) -> None:
+    """To check one, the host would have to wait for the GPU."""
+    found = [
+        (node, "check this outside the engine")
+        for node in all_nodes(capture.program)
+        if operator_key(node.target).startswith(("aten::_assert_async", "aten::_is_all_true"))
+    ]
+    if found:
+        entries = describe(found, capture.origins)
+        log(
+            "warning",
+            "\n  ".join(["The engine makes no assertion of a tensor's values:", *entries]),
+        )
 
 
 class _Attempts:

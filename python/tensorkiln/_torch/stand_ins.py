@@ -15,7 +15,9 @@ import torch
 from torch._subclasses import fake_impls
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from tensorkiln._errors import UnsupportedError
 from tensorkiln._torch.nodes import STANDS_FOR
+from tensorkiln._torch.origins import Place
 
 _LIBRARY: Any = torch.library.Library("tensorkiln", "FRAGMENT")  # type: ignore[no-untyped-call]
 
@@ -96,6 +98,11 @@ def needs_retracing(target: object) -> bool:
 
 def stand_in_for(function: Callable[..., Any], args: Sequence[Any]) -> Callable[..., Any]:
     name = getattr(function, "__name__", "")
+    if function is torch._pack_padded_sequence:
+        raise UnsupportedError(
+            f"export cannot follow packed sequences, at {Place.of_caller()}\n"
+            "  Run each sequence at its own length, with a range of lengths in `shapes`."
+        )
     # The form for packed sequences has their lengths where this one has its state.
     if name in _RECURRENT and function is getattr(torch, name) and isinstance(args[3], bool):
         function = _RECURRENT[name]

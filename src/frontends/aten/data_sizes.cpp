@@ -104,7 +104,7 @@ const AtLoad kConverters([] {
 }  // namespace
 
 std::vector<MaybeValue> without_masks(Builder& b, Value x, const std::vector<MaybeValue>& indices,
-                                      const Shape& chosen) {
+                                      const Shape& chosen, bool may_broadcast) {
   // The count is the last of the axes to which the indices broadcast. After it come the axes that
   // are not indexed: all of them if the indices lie apart, and else those behind the indices.
   Ints indexed;
@@ -120,7 +120,7 @@ std::vector<MaybeValue> without_masks(Builder& b, Value x, const std::vector<May
   const Dim size = later < std::ssize(chosen) ? chosen.end()[-1 - later] : 1;
 
   std::vector<MaybeValue> result;
-  MaybeDim count = size == 1 ? MaybeDim() : size;
+  MaybeDim count = may_broadcast && size == 1 ? MaybeDim() : size;
   for (const MaybeValue& index : indices) {
     if (!is_mask(b, index)) {
       result.push_back(index);

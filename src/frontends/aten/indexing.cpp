@@ -92,8 +92,9 @@ const AtLoad kConverters([] {
   define({"gather"}, gather);
   define({"index.Tensor"}, [](Builder& b, Call& call) {
     const Value x = call.tensor("self");
-    return index(b, x, without_masks(b, x, call.optional_tensors("indices"), call.result().shape),
-                 Negative::counts_from_end);
+    const std::vector<MaybeValue> indices = without_masks(
+        b, x, call.optional_tensors("indices"), call.result().shape, /*may_broadcast=*/false);
+    return index(b, x, indices, Negative::counts_from_end);
   });
   define({"take"}, [](Builder& b, Call& call) {
     return take(b, flattened(b, call.tensor("self")), 0, call.tensor("index"),

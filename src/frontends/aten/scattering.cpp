@@ -38,8 +38,8 @@ Value index_put(Builder& b, Call& call) {
     const MaybeValue result = put_by_mask(b, x, std::ssize(indices) - 1, *last, values, update);
     if (result) return *result;
   }
-  return put(b, x, without_masks(b, x, indices, b.shape(values)), values, update,
-             Negative::counts_from_end);
+  return put(b, x, without_masks(b, x, indices, b.shape(values), /*may_broadcast=*/true), values,
+             update, Negative::counts_from_end);
 }
 
 /// `index_add` and its kin: whole slices of one axis are updated.
