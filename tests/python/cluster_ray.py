@@ -21,6 +21,7 @@ import numpy as np
 import pytest
 import ray
 import torch
+from custom_operators import ROOT, build_plugin
 from onnx_models import assert_same, normal, oracle, parse
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -369,6 +370,22 @@ def test_rows_may_be_whole_calls():
 
 
 @thorough
+def test_workers_load_the_plugins_that_they_are_given(tmp_path):
+    plugin = build_plugin(ROOT / "tests/plugins/kernels.c", tmp_path / "kernels.so", "cc")
+    tk.converter("com.example::Double")(
+        lambda graph, x: graph.custom(
+            "c::scale_and_sum", [x], {"scale": 2.0}, [x, (x.dtype, x.shape[:1])]
+        )[0]
+    )
+    graph = "g (float[2, 3] x) => (float[2, 3] y) { y = com.example.Double(x) }"
+    engine = tk.compile(parse(graph, domains=["com.example"]), target="cpu", plugins=plugin)
+    rows = [{"x": [1, 2, 3]}]
+    assert tkray.predict(engine, rows, plugins=plugin).take_all()[0]["y"].tolist() == [2, 4, 6]
+    with pytest.raises(Exception, match="kernel 'c::scale_and_sum'"):
+        tkray.predict(engine, rows).take_all()
+
+
+@thorough
 def test_bad_data_and_options_are_named(engine):
     with pytest.raises(tk.InputError, match="no column 'truth'; it has"):
         tkray.evaluate(engine, None, make_rows(3), label="truth")
@@ -383,12 +400,11 @@ def test_bad_data_and_options_are_named(engine):
 
 @thorough
 def test_the_manual(port, tmp_path, monkeypatch, capsys):
-    root = Path(__file__).parents[2]
-    monkeypatch.syspath_prepend(root / "tests" / "release")
+    monkeypatch.syspath_prepend(ROOT / "tests" / "release")
     monkeypatch.chdir(tmp_path)
     scenes = importlib.import_module("scenes")
     variables = scenes.variables("deployment.md", scenes.write_files(tmp_path))
-    for code in re.findall("```python\n(.*?)```", (root / "docs/deployment.md").read_text(), re.S):
+    for code in re.findall("```python\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S):
         exec(code.replace("8000", str(port)), variables)
     assert "ONNX Runtime" in capsys.readouterr().out
     assert_same(variables["result"]["output"], variables["model"](variables["x"]).numpy(), 1e-4)

@@ -13,6 +13,8 @@ import pytest
 import torch
 from backends import Net, assert_close, randomized, relative_error, run_pytorch
 from onnx_models import normal, parse
+from operator_cases import CASES
+from tensorrt_checks import NO_GPU, needs_rtx
 from torch import nn
 
 import tensorkiln as tk
@@ -367,6 +369,41 @@ def test_a_random_model_refits_from_weights_that_look_like_nothing(seed):
     engine = build(old, images())
     engine.refit(new)
     assert_computes(engine, new, images())
+
+
+def has_weights(row):
+    model = row.make_model()
+    return isinstance(model, nn.Module) and bool(model.state_dict())
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_every_operator_with_weights_refits():
+    rows = list(filter(has_weights, CASES))
+    assert len(rows) > 30
+    for row in rows:
+        model = randomized(row.make_model())
+        engine, new = build(model, *row.inputs()), retrained(model)
+        engine.refit(new)
+        assert_computes(engine, new, *row.inputs())
+
+
+@needs_rtx
+@pytest.mark.thorough
+def test_tensorrt_builds_its_plan_again_only_for_other_weights(tmp_path):
+    def plan():
+        return tk.export_tensorrt(engine, tmp_path / "net.plan")[0].path.read_bytes()
+
+    model = nn.Linear(64, 64)
+    engine = tk.compile(model, torch.randn(2, 64), target="tensorrt:rtx", fallback=False, **NO_GPU)
+    before = plan()
+    engine.refit(model)
+    assert plan() == before
+    model.weight.data.fill_(0.4321)
+    engine.refit(model)
+    weights = np.full(8, 0.4321, np.float32).tobytes()
+    assert weights in plan()
+    assert weights not in before
 
 
 def onnx_model(prefix="", alpha=0.1, factor=2.0):
