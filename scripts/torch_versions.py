@@ -44,7 +44,7 @@ def python_with(version: str, environments: Path) -> Path:
         venv.create(folder, with_pip=True)
     lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
     shared = [line for line in lines if line[:1].isalpha() and not _NOT_SHARED.match(line)]
-    install = [python, "-m", "pip", "install", "--quiet", "--upgrade"]
+    install = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--upgrade"]
     subprocess.run([*install, requirement_for(version), "torchvision", *shared], check=True)
     return python
 

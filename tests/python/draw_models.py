@@ -87,13 +87,14 @@ class Trial:
 
 def run_round(queues, wanted, options):
     """The verdicts by library. Which names are tried does not depend on the number of jobs."""
-    # A fork saves each process its imports, but CUDA does not survive one.
-    needs_gpu = any(name.startswith("cuda") for name in options.backends)
-    context = multiprocessing.get_context("spawn" if needs_gpu else "fork")
-    if not needs_gpu:
+    # A fork saves each process its imports, but CUDA does not survive one, and export starts it.
+    context = multiprocessing.get_context("fork")
+    if any(name.startswith("cuda") for name in options.backends):
+        importlib.import_module("torch._dynamo")
+    else:
         tk.inspect(torch.nn.Mish(), torch.ones(1), target="cpu")
-        if "transformers" in queues:
-            importlib.import_module("transformers.models.bert.modeling_bert")
+    if "transformers" in queues:
+        importlib.import_module("transformers.models.bert.modeling_bert")
     waiting = collections.deque(library for library in queues for _ in range(wanted[library]))
     counts = {library: collections.Counter() for library in queues}
     running = []
@@ -128,6 +129,7 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="print whole errors")
     parser.set_defaults(backends=["cpu"])
     options = parser.parse_args()
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # Or asking for a GPU would start CUDA.
     torch.set_num_threads(1)
 
     queues = collections.defaultdict(list)

@@ -101,7 +101,9 @@ def test_seeded_transformers_with_trained_ranges_give_no_nan(name, small, half_b
     def enlarge(layer, args):
         feature = layers.index(layer)
         tokens = args[0].flatten(0, 1)
-        usual = functional.normalize(tokens.mean(0), dim=0)
+        # Deep in a seeded model a row's tokens are alike. Had all rows the large value, the norm
+        # that follows would leave only its sign.
+        usual = functional.normalize(args[0][-1].mean(0), dim=0)
         peculiar = tokens[0] - (tokens[0] @ usual) * usual
         layer.weight[feature] = peculiar * peak / (tokens @ peculiar).abs().max()
 
