@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from edges import PART_SEPARATOR, at_edges
 from PIL import Image
 
 TESTS = Path(__file__).parents[1]
@@ -25,7 +26,6 @@ from onnx_models import one_node, parse  # noqa: E402
 import tensorkiln as tk  # noqa: E402
 
 RECORDED = TESTS / "mxnet" / "recorded"
-PART_SEPARATOR = b"\n#part\n"
 LARGEST_SEED = 6000
 MXNET_TYPES = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"]
 
@@ -172,6 +172,8 @@ if __name__ == "__main__":
         target = Path(sys.argv[1]) / reader
         target.mkdir(parents=True, exist_ok=True)
         seeds = [seed for seed in SEEDS[reader]() if len(seed) <= LARGEST_SEED]
-        for index, seed in enumerate(seeds):
-            (target / f"seed-{index}").write_bytes(seed)
-        print(f"{len(seeds)} seeds for {reader}")
+        edges = at_edges(reader, seeds)
+        for kind, inputs in (("seed", seeds), ("edge", edges)):
+            for index, content in enumerate(inputs):
+                (target / f"{kind}-{index}").write_bytes(content)
+        print(f"{len(seeds)} seeds and {len(edges)} edges for {reader}")
