@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 #include <hwy/highway.h>
 
-#include <fstream>
-
 #include "support/parallel.h"
+#include "targets/cpu/processor.h"
 
 #ifdef TENSORKILN_ONEDNN
 #include <oneapi/dnnl/dnnl.h>
@@ -13,15 +12,6 @@
 
 namespace tensorkiln::cpu {
 namespace {
-
-std::string processor_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const std::size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "unnamed";
-}
 
 std::string best_vectors() {
   // Highway gives better instruction sets lower bits.
@@ -46,7 +36,8 @@ Finding find_onednn() {
 }  // namespace
 
 std::vector<Finding> survey() {
-  return {{"processor", processor_name()},
+  const std::string processor = processor_fact("model name");
+  return {{"processor", processor.empty() ? "unnamed" : processor},
           {"cores", std::to_string(available_cores())},
           {"vectors", best_vectors()},
           {"Highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)},

@@ -1,13 +1,13 @@
 #include "targets/cpu/tuner.h"
 
 #include <cstring>
-#include <fstream>
 
 #include "support/disk_cache.h"
 #include "support/hash.h"
 #include "support/progress.h"
 #include "targets/cpu/methods.h"
 #include "targets/cpu/pages.h"
+#include "targets/cpu/processor.h"
 
 namespace tensorkiln::cpu {
 namespace {
@@ -18,17 +18,15 @@ constexpr double kFewestCycles = 500'000;
 /// stands unless another method is clearly faster.
 constexpr double kClearlyFaster = 0.92;
 
-/// The lines of /proc/cpuinfo that tell processors apart.
+/// What tells processors apart, on x86 and on Arm.
 const std::string& processor_fingerprint() {
   static const std::string kFingerprint = [] {
-    std::string lines;
-    std::ifstream info("/proc/cpuinfo");
-    for (std::string line; std::getline(info, line) && !line.empty();) {
-      for (const char* name : {"model", "flags", "Features", "CPU implementer", "CPU part"}) {
-        if (line.starts_with(name)) lines += line;
-      }
+    std::string facts;
+    for (const char* name :
+         {"model", "model name", "flags", "CPU implementer", "CPU part", "Features"}) {
+      facts += processor_fact(name) + "\n";
     }
-    return lines;
+    return facts;
   }();
   return kFingerprint;
 }
