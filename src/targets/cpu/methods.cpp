@@ -32,12 +32,14 @@ bool multiplies_floats(const Step& step) {
          (conv == nullptr || conv->window.rank() <= 3);
 }
 
-double multiplications_in(const Step& step) {
+ProductSizes::ProductSizes(const Step& step) {
   const Shape& weights = step.inputs[1].shape;
-  const Dim depth = step.as<ops::Conv>() != nullptr ? product(ops::spatial(weights)) * weights[1]
-                                                    : weights.end()[-2];
-  return static_cast<double>(product(step.output.shape).value()) *
-         static_cast<double>(depth.value());
+  const auto* conv = step.as<ops::Conv>();
+  columns = conv != nullptr ? weights[0].value() / conv->groups : weights.back().value();
+  depth =
+      (conv != nullptr ? product(ops::spatial(weights)) * weights[1] : weights.end()[-2]).value();
+  matrices = product(weights).value() / columns / depth;
+  rows = product(step.output.shape).value() / columns / matrices;
 }
 
 }  // namespace tensorkiln::cpu

@@ -25,6 +25,17 @@ std::vector<RankedMethod> rank_methods(const Step& step, const KernelRequest& re
 
 /// Whether a product is in float32 or a half type, and has at most three spatial axes.
 bool multiplies_floats(const Step& step);
-double multiplications_in(const Step& step);
+
+/// A step with static sizes, none 0, as matrix products. A convolution has one for each group, side
+/// by side in its output. A matmul's lie one below the other.
+struct ProductSizes {
+  explicit ProductSizes(const Step& step);
+
+  double multiplications() const {
+    return static_cast<double>(matrices * rows * columns) * static_cast<double>(depth);
+  }
+
+  std::int64_t matrices, rows, columns, depth;
+};
 
 }  // namespace tensorkiln::cpu

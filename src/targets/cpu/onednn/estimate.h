@@ -21,7 +21,7 @@ std::optional<double> estimate_cycles(const Step& step, const KernelRequest& req
   const std::int64_t used =
       conv != nullptr && filters == 1 && conv->groups > 1 ? lanes : std::min(filters, lanes);
   constexpr double kCallCycles = 20'000;
-  return 1.4 * multiplications_in(step) / static_cast<double>(used) + kCallCycles;
+  return 1.4 * ProductSizes(step).multiplications() / static_cast<double>(used) + kCallCycles;
 }
 
 }  // namespace tensorkiln::cpu::onednn

@@ -52,9 +52,7 @@ class Link {
   }
 
   Link(const Step& step, RowFormula epilogue, const KernelRequest& request)
-      : panels_(loops_for(step),
-                product(step.inputs[1].shape).value() / step.output.shape[1].value(),
-                step.output.shape[1].value()),
+      : panels_(loops_for(step), ProductSizes(step).depth, ProductSizes(step).columns),
         weights_(packed_weights(step, panels_, request)),
         epilogue_(std::move(epilogue)),
         pixels_(step.output.shape[3].value()) {}

@@ -145,7 +145,7 @@ class DepthwiseConv final : public Kernel {
 
 std::optional<double> depthwise_cycles(const Step& step, const KernelRequest& request) {
   if (!is_depthwise(step, request.plan)) return std::nullopt;
-  return multiplications_in(step) / static_cast<double>(product_loops(false).lanes);
+  return ProductSizes(step).multiplications() / static_cast<double>(product_loops(false).lanes);
 }
 
 std::unique_ptr<Kernel> make_depthwise(const Step& step, const KernelRequest& request) {

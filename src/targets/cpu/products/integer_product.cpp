@@ -190,7 +190,7 @@ class IntegerProduct final : public Kernel {
 
 /// It is for where oneDNN is absent or would not be exact, and so much slower that none is timed.
 std::optional<double> integer_cycles(const Step& step, const KernelRequest&) {
-  return reads_integers(step) ? std::optional(multiplications_in(step)) : std::nullopt;
+  return reads_integers(step) ? std::optional(ProductSizes(step).multiplications()) : std::nullopt;
 }
 
 std::unique_ptr<Kernel> make_integer_product(const Step& step, const KernelRequest& request) {

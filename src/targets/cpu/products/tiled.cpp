@@ -15,22 +15,6 @@ constexpr std::int64_t kTileRows = 200;
 constexpr std::int64_t kTileColumns = 384;
 constexpr std::int64_t kBlockWords = 384;
 
-/// Of each product. A convolution has one for each group, side by side in its output. A matmul's
-/// lie one below the other.
-struct ProductSizes {
-  explicit ProductSizes(const Step& step) {
-    const Shape& weights = step.inputs[1].shape;
-    const auto* conv = step.as<ops::Conv>();
-    columns = conv != nullptr ? weights[0].value() / conv->groups : weights.back().value();
-    depth =
-        (conv != nullptr ? product(ops::spatial(weights)) * weights[1] : weights.end()[-2]).value();
-    matrices = product(weights).value() / columns / depth;
-    rows = product(step.output.shape).value() / columns / matrices;
-  }
-
-  std::int64_t matrices, rows, columns, depth;
-};
-
 MatrixAxes axes_of(const Step& step) {
   const int rank = step.output.rank();
   return step.as<ops::Conv>() != nullptr ? MatrixAxes::of_image(rank)
