@@ -152,11 +152,11 @@ void narrow_panel(Rows from, OutRows to, Extent extent) {
 const ProductLoops* product_table([[maybe_unused]] bool allows_bfloat16) {
   constexpr std::int64_t kWidest = kPanelVectors * kLanes;
 #if TK_HAS_AVX512
-  static constexpr ProductLoops kPairs{kLanes,         kStripRows,  kWidest,     2,
+  static constexpr ProductLoops kPairs{kLanes,         kWidest,     2,
                                        multiply<true>, narrow_left, narrow_panel};
   if (allows_bfloat16 && __builtin_cpu_supports("avx512bf16")) return &kPairs;
 #endif
-  static constexpr ProductLoops kFloats{kLanes, kStripRows, kWidest, 1, multiply<false>};
+  static constexpr ProductLoops kFloats{kLanes, kWidest, 1, multiply<false>};
   return &kFloats;
 }
 

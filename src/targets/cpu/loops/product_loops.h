@@ -20,7 +20,6 @@ struct Block {
 /// Matrix products in one type, for the processor's best instruction set.
 struct ProductLoops {
   std::int64_t lanes;
-  std::int64_t strip_rows;  ///< As many rows are multiplied together.
   std::int64_t widest_panel;
   std::int64_t per_word;
   void (*multiply)(const Block&);

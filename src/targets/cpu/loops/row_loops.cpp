@@ -10,26 +10,18 @@
 #include <hwy/foreach_target.h>
 
 #include "targets/cpu/loops/registers-inl.h"
+#include "targets/cpu/loops/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorkiln::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr float kNever = -std::numeric_limits<float>::infinity();
+constexpr float kNever = -kInfinity;
 /// Longer sums are carried on in float64.
 constexpr std::int64_t kSumLength = 64 * kLanes;
 
-/// The coefficients start with the constant one.
-template <class... Rest>
-HWY_INLINE Vector horner([[maybe_unused]] Vector x, float first, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0) {
-    return splat(first);
-  } else {
-    return hn::MulAdd(horner(x, rest...), x, splat(first));
-  }
-}
-
-/// Within a relative 3e-7, except that it gives 0 below e^-87.7 and infinity above e^88.4.
+/// Quicker than `exponential`. Within a relative 3e-7, except that it gives 0 below e^-87.7 and
+/// infinity above e^88.4.
 HWY_INLINE Vector exp_of(Vector x) {
   x = clamp(x, splat(-88), splat(89));
   // Adding this rounds to a whole power of 2, and leaves its biased exponent in the lowest bits.
@@ -39,9 +31,9 @@ HWY_INLINE Vector exp_of(Vector x) {
   const Vector rest =
       hn::MulAdd(power, splat(2.12194440e-4F), hn::MulAdd(power, splat(-0.693359375F), x));
   const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased));
-  return hn::Mul(
-      horner(rest, 1.0F, 0.999999707F, 0.499991483F, 0.166676376F, 0.0418980987F, 0.00829028375F),
-      hn::BitCast(Floats(), exponent));
+  return hn::Mul(polynomial(Floats(), rest, 1.0F, 0.999999707F, 0.499991483F, 0.166676376F,
+                            0.0418980987F, 0.00829028375F),
+                 hn::BitCast(Floats(), exponent));
 }
 
 /// `numerator / (1 + e^x)`.
@@ -52,8 +44,8 @@ HWY_INLINE Vector over_one_plus_exp(Vector numerator, Vector x) {
 /// The normal distribution function, by Abramowitz and Stegun's formula 26.2.17: within 1e-7.
 HWY_INLINE Vector normal_share_below(Vector x) {
   const Vector t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.2316419F), splat(1)));
-  const Vector series =
-      horner(t, 0.127414796F, -0.142248368F, 0.710706871F, -0.726576014F, 0.530702714F);
+  const Vector series = polynomial(Floats(), t, 0.127414796F, -0.142248368F, 0.710706871F,
+                                   -0.726576014F, 0.530702714F);
   const Vector tail = hn::Mul(hn::Mul(series, t), exp_of(hn::Mul(hn::Mul(x, x), splat(-0.5F))));
   return hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail));
 }
@@ -64,7 +56,8 @@ HWY_INLINE Vector activate(Vector x) {
   if constexpr (kind == Activation::silu) return over_one_plus_exp(x, hn::Neg(x));
   if constexpr (kind == Activation::gelu) return hn::Mul(x, normal_share_below(x));
   if constexpr (kind == Activation::tanh_gelu) {
-    return over_one_plus_exp(x, hn::Mul(x, horner(hn::Mul(x, x), -1.59576912F, -0.0713548163F)));
+    return over_one_plus_exp(
+        x, hn::Mul(x, polynomial(Floats(), hn::Mul(x, x), -1.59576912F, -0.0713548163F)));
   }
   if constexpr (kind == Activation::hard_swish) {
     return hn::Mul(x, hn::Mul(clamp(hn::Add(x, splat(3)), splat(0), splat(6)), splat(1.0F / 6)));
