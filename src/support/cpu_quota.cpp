@@ -1,5 +1,6 @@
 #include "support/cpu_quota.h"
 
+#include <algorithm>
 #include <fstream>
 #include <string>
 
@@ -37,6 +38,12 @@ std::optional<double> cpu_quota(const std::filesystem::path& root) {
     }
   }
   return least;
+}
+
+int cores_within_quota(int cores) {
+  static const std::optional<double> kQuota = cpu_quota();
+  // Rounded down: a thread that is stopped for using too much holds up all the others.
+  return std::max(1, static_cast<int>(std::min<double>(cores, kQuota.value_or(cores))));
 }
 
 }  // namespace tensorkiln

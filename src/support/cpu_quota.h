@@ -9,4 +9,7 @@ namespace tensorkiln {
 /// `root` holds proc/ and sys/.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
 
+/// As many of the cores as this process can keep busy, and at least one.
+int cores_within_quota(int cores);
+
 }  // namespace tensorkiln

@@ -14,13 +14,10 @@
 namespace tensorkiln {
 
 int available_cores() {
-  static const std::optional<double> kQuota = cpu_quota();
   cpu_set_t allowed;
-  const double cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                           ? CPU_COUNT(&allowed)
-                           : static_cast<int>(std::thread::hardware_concurrency());
-  // Rounded down: a thread that is stopped for using too much holds up all the others.
-  return std::max(1, static_cast<int>(std::min(cores, kQuota.value_or(cores))));
+  return cores_within_quota(sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                                ? CPU_COUNT(&allowed)
+                                : static_cast<int>(std::thread::hardware_concurrency()));
 }
 
 void run_in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& task,

@@ -1,8 +1,13 @@
 // How the CPU target settles on its threads and its methods.
 
+#include <sched.h>
+
+#include <thread>
+
 #include "helpers.h"
 #include "ops/conv.h"
 #include "support/cpu_quota.h"
+#include "targets/cpu/threads.h"
 
 namespace tensorkiln::test {
 namespace {
@@ -34,6 +39,17 @@ TEST(CpuQuota, IsFoundAtTheTopInAContainerWithVersionOne) {
                           {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}),
               cores);
   }
+}
+
+TEST(CpuThreads, FollowTheAffinityOfTheThreadThatCalls) {
+  if (cpu::ThreadScope(0).threads() == 1) GTEST_SKIP() << "there is only one core";
+  const std::jthread pinned([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(cpu::ThreadScope(0).threads(), 1);
+  });
 }
 
 TEST(CpuTuner, RemembersItsChoiceInTheCacheAndInTheEngine) {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <hwy/highway.h>
 
-#include "support/parallel.h"
 #include "targets/cpu/processor.h"
+#include "targets/cpu/threads.h"
 
 #ifdef TENSORKILN_ONEDNN
 #include <oneapi/dnnl/dnnl.h>
@@ -38,7 +38,7 @@ Finding find_onednn() {
 std::vector<Finding> survey() {
   const std::string processor = processor_fact("model name");
   return {{"processor", processor.empty() ? "unnamed" : processor},
-          {"cores", std::to_string(available_cores())},
+          {"cores", std::to_string(usable_cores())},
           {"vectors", best_vectors()},
           {"Highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)},
           find_onednn()};

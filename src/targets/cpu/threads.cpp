@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "support/cpu_quota.h"
 #include "support/parallel.h"
 
 namespace tensorkiln::cpu {
@@ -18,16 +19,28 @@ constexpr std::int64_t kOperationsPerThread = 16384;
 int default_threads() {
   const char* setting = std::getenv("OMP_NUM_THREADS");
   const auto asked = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
-  return asked > 0 && asked < available_cores() ? static_cast<int>(asked) : available_cores();
+  const int cores = usable_cores();
+  return asked > 0 && asked < cores ? static_cast<int>(asked) : cores;
 }
 
 int usable_threads(int wanted) {
-  static const int kDefault = default_threads();
+  // Each thread has its own affinity. A forked process runs on a new thread, and so looks again.
+  thread_local const int kDefault = default_threads();
   if (omp_in_parallel() != 0) return 1;
   return std::min(wanted > 0 ? wanted : kDefault, omp_get_thread_limit());
 }
 
 }  // namespace
+
+int usable_cores() {
+  // With OMP_PROC_BIND or OMP_PLACES, OpenMP has tied this thread to the first of its places.
+  int in_places = 0;
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    in_places += omp_get_place_num_procs(place);
+  }
+  return in_places > 0 ? cores_within_quota(std::min(in_places, omp_get_num_procs()))
+                       : available_cores();
+}
 
 ThreadScope::ThreadScope(int wanted)
     : threads_(usable_threads(wanted)), previous_(omp_get_max_threads()) {

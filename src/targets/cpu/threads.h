@@ -4,6 +4,9 @@
 
 namespace tensorkiln::cpu {
 
+/// How many cores the calling thread and its OpenMP threads may run on.
+int usable_cores();
+
 /// Sets how many OpenMP threads work for the calling thread, and then restores the setting, which
 /// PyTorch shares.
 class ThreadScope {
