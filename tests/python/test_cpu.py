@@ -39,6 +39,11 @@ def test_a_child_that_first_imports_the_package_after_the_fork_does_not_hang(tmp
     subprocess.run([sys.executable, "-c", FORKING_PROGRAM, *paths], check=True)
 
 
+def test_far_more_threads_than_cores_are_refused():
+    with pytest.raises(tk.InputError, match=r"threads must be from 0 to \d+; got 30000"):
+        tk.compile(torch.exp, torch.ones(3), target="cpu", threads=30000)
+
+
 class Block(nn.Module):
     """An inverted residual, then attention over its pixels."""
 

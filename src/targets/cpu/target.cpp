@@ -13,6 +13,8 @@ namespace tensorkiln::cpu {
 namespace {
 
 constexpr std::size_t kShapesKept = 16;
+/// OpenMP ends the process when it cannot start a thread.
+constexpr int kMostThreads = 1024;
 
 class CpuProgram final : public Program {
  public:
@@ -118,11 +120,12 @@ class CpuTarget final : public Target {
   }
 
   std::unique_ptr<Program> build(const BuildRequest& request) const override {
-    TK_REQUIRE(InputError, request.options.threads >= 0, "threads must not be negative; got {}",
-               request.options.threads);
+    const int threads = request.options.threads;
+    const int most = std::max(kMostThreads, usable_cores());
+    TK_REQUIRE(InputError, threads >= 0 && threads <= most, "threads must be from 0 to {}; got {}",
+               most, threads);
     std::unique_ptr<Program> program;
-    run_with_pool(request.options.threads,
-                  [&] { program = std::make_unique<CpuProgram>(request, wants_onednn_); });
+    run_with_pool(threads, [&] { program = std::make_unique<CpuProgram>(request, wants_onednn_); });
     return program;
   }
 
