@@ -262,6 +262,15 @@ TEST(CpuProducts, OneDnnTakesAnyWindowLayoutAndEpilogue) {
   }
 }
 
+TEST(CpuProducts, KeepTensorsOfTwoGibibytesFromOneDnn) {
+  const Preferring preferring("oneDNN");
+  Random random(1);
+  Model model;
+  const Value x = image_input(model, {1, 32, 4096, 4096});
+  image_output(model, add_conv(random, model, x, {square_window(2, 1, 1, 0)}, 16));
+  EXPECT_EQ(build(model.graph)->built().kernels(), std::vector<std::string>{"tiled"});
+}
+
 /// At sizes that are cut into blocks and shared among threads. The reference would be slow.
 TEST(CpuProducts, MethodsAgreeAtLargerSizes) {
   for (int seed = 0; seed < 30; ++seed) {
