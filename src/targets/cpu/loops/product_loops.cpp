@@ -47,7 +47,7 @@ template <bool kPairs, int kRows, int kVectors>
 void multiply_strip(const Block& block, std::int64_t row, Lookahead ahead) {
   prefetch_rows<true>(block.out.from(row, 0).read_only(), kRows, kVectors);
   prefetch_rows<false>(block.finish.addend.from(row, 0), kRows, kVectors);
-  std::array<std::array<Vector, kVectors>, kRows> sums;
+  Registers<Vectors<kVectors>, kRows> sums;
   TK_UNROLL for (int r = 0; r < kRows; ++r) {
     TK_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(0);
   }
@@ -57,7 +57,7 @@ void multiply_strip(const Block& block, std::int64_t row, Lookahead ahead) {
   std::int64_t k = 0;
   do {
     __builtin_prefetch(ahead.at + k * ahead.step, 0, 2);
-    std::array<Vector, kVectors> weights;
+    Vectors<kVectors> weights;
     TK_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(panel[k] + v * kLanes);
     TK_UNROLL for (int r = 0; r < kRows; ++r) {
       const Vector element = splat(left[r][k]);

@@ -25,6 +25,25 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 constexpr std::int64_t kLanes = hn::MaxLanes(Floats());
 
+/// An array of vectors. GCC compiles an implicit constructor, such as that of std::array, without
+/// this instruction set, and it then cannot call the constructor of a NEON vector.
+template <class T, int kCount>
+class Registers {
+ public:
+  HWY_INLINE Registers() {}  // NOLINT: it must not be the default one.
+  template <class... More>
+  HWY_INLINE Registers(T first, T second, More... more) : each_{first, second, more...} {}
+
+  HWY_INLINE T& operator[](std::size_t i) { return each_[i]; }
+  HWY_INLINE const T& operator[](std::size_t i) const { return each_[i]; }
+
+ private:
+  T each_[kCount];  // NOLINT: see above.
+};
+
+template <int kCount>
+using Vectors = Registers<Vector, kCount>;
+
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }

@@ -135,7 +135,7 @@ void transpose_fours(Rows from, OutRows to, Extent extent) {
   for (std::int64_t band = 0; band < extent.columns; band += 16) {
     for (std::int64_t r = 0; r < extent.rows; r += 4) {
       for (std::int64_t c = band; c < std::min(band + 16, extent.columns); c += 4) {
-        std::array<hn::Vec<decltype(four)>, 4> x;
+        Registers<hn::Vec<decltype(four)>, 4> x;
         TK_UNROLL for (int i = 0; i < 4; ++i) x[i] = hn::LoadU(four, from[r + i] + c);
         TK_UNROLL for (int round = 0; round < 2; ++round) {
           x = {hn::InterleaveLower(four, x[0], x[2]), hn::InterleaveUpper(four, x[0], x[2]),

@@ -15,7 +15,7 @@ namespace {
 
 /// Results that are summed together. With a row of weights they fill AVX2's registers.
 constexpr int kPixels = 7;
-using Sums = std::array<Vector, kPixels>;
+using Sums = Vectors<kPixels>;
 
 /// Loads each pixel once for all the windows that hold it. A kWindow of 0 stands for any window.
 template <int kWindow, int kStride, bool kPartners>
@@ -38,7 +38,7 @@ HWY_INLINE void add_taps(const DepthwiseLine& line, const DepthwiseLine::Taps& t
       }
     }
   } else {
-    std::array<Vector, kWindow> row;
+    Vectors<kWindow> row;
     TK_UNROLL for (int k = 0; k < kWindow; ++k) row[k] = load(weights + k * line.weight_stride);
     std::int64_t offset = first * line.pixel_stride;
     TK_UNROLL for (int j = 0; j < (kPixels - 1) * kStride + kWindow; ++j) {
@@ -89,9 +89,6 @@ void depthwise(const DepthwiseLine& line) {
   }
   depthwise_as<0, 0, true>(line);
 }
-
-template <int kCount>
-using Vectors = std::array<Vector, kCount>;
 
 /// Winograd's transforms along one axis: polynomials evaluated at 0, 1, -1 and infinity.
 struct TwoResults {
@@ -160,7 +157,7 @@ void to_places(Rows image, const Patch& given, std::int64_t channels, OutRows pl
   constexpr int kSide = F::kResults + 2;
   const Patch patch = given;
   for (std::int64_t c = 0; c < channels; c += kLanes) {
-    std::array<Vectors<kSide>, kSide> lines;
+    Registers<Vectors<kSide>, kSide> lines;
     for (int y = 0; y < kSide; ++y) {
       const bool exists = y >= patch.y_begin && y < patch.y_end;
       Vectors<kSide> d;
@@ -192,7 +189,7 @@ void to_results(Rows places, std::int64_t channels, const Patch& given, OutRows 
   const Patch patch = given;
   const Finish finish = wanted;
   for (std::int64_t c = 0; c < channels; c += kLanes) {
-    std::array<Vectors<F::kResults>, kSide> columns;
+    Registers<Vectors<F::kResults>, kSide> columns;
     TK_UNROLL for (int x = 0; x < kSide; ++x) {
       Vectors<kSide> m;
       TK_UNROLL for (int y = 0; y < kSide; ++y) m[y] = load(places[y * kSide + x] + c);
@@ -215,7 +212,7 @@ template <class F>
 void transform_weights(Rows taps, std::int64_t count, OutRows places) {
   constexpr int kSide = F::kResults + 2;
   for (std::int64_t i = 0; i < count; i += kLanes) {
-    std::array<Vectors<kSide>, 3> lines;
+    Registers<Vectors<kSide>, 3> lines;
     for (std::int64_t y = 0; y < 3; ++y) {
       lines[y] =
           F::weights({load(taps[3 * y] + i), load(taps[3 * y + 1] + i), load(taps[3 * y + 2] + i)});
