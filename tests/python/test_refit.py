@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 import pickle
 import random
 import threading
@@ -270,6 +271,74 @@ def test_what_the_code_reads_is_part_of_the_architecture(hidden_engine, monkeypa
         refuses(hidden(), "Scaler.*is the code")
     monkeypatch.setitem(globals(), "SHIFT", 2.0)
     refuses(hidden(), "SHIFT' is 2.0")
+
+
+def scaled(factor):
+    def decorate(function):
+        @functools.wraps(function)
+        def wrapper(*args):
+            return function(*args) * factor
+
+        return wrapper
+
+    return decorate
+
+
+def indirect(change=None):
+    """It reaches each thing that can be changed by another way."""
+
+    def choose(name, usual, other):
+        return other if name == change else usual
+
+    class Settings:
+        SHIFT = choose("Settings.SHIFT", 1, 2)
+
+    class Made:
+        def __init__(self, gain=choose("Made.__init__", 2, 3)):  # noqa: B008
+            self.gain = gain
+
+    class Indirect(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a, self.b = nn.Linear(4, 4), nn.Linear(4, 4)
+            self.order = choose("order.0", [self.a, self.b], [self.b, self.a])
+            self.last = choose("last.__self__", self.a, self.b).forward
+            self.scale = Scaler(choose("scale.__self__.factor", 2, 3)).apply
+            self.model_type = choose("model_type", "sin", "cos")
+            self.operator = choose("operator", torch.ops.aten.tanh, torch.ops.aten.exp)
+            self.pick = operator.itemgetter(choose("pick", 0, 1))
+            self.column = choose("column", lambda x: x[..., 0], lambda x: x[..., 1])
+
+        @scaled(choose("forward@.factor", 2, 3))
+        def forward(self, x):
+            x = self.scale(self.last(self.order[1](self.order[0](x)))) + Settings.SHIFT
+            x = self.operator(getattr(x, self.model_type)()) * Made().gain
+            return self.column(self.pick(x[None].expand(2, -1, -1).cumsum(0)))
+
+    return Indirect().eval()
+
+
+def test_what_the_code_reaches_indirectly_is_compared_too():
+    x, new = torch.randn(2, 4), indirect()
+    engine = build(indirect(), x)
+    changes = "Settings.SHIFT Made.__init__ order.0 last.__self__ scale.__self__.factor model_type"
+    for change in [*changes.split(), "operator", "pick", "column", "forward@.factor"]:
+        other = indirect(change)
+        other.load_state_dict(new.state_dict())
+        assert not torch.allclose(other(x), new(x))
+        with pytest.raises(tk.InputError, match=change):
+            engine.refit(other)
+    engine.refit(new)
+    assert_computes(engine, new, torch.randn(2, 4))
+
+
+def test_a_detached_weight_follows_a_state_dict():
+    model = Net(lambda net, x: net.layer(x) @ net.again, layer=nn.Linear(4, 4))
+    model.again = model.layer.weight.detach()
+    engine, state = build(model, torch.randn(2, 4)), retrained(model).state_dict()
+    engine.refit(state)
+    model.load_state_dict(state)
+    assert_computes(engine, model, torch.randn(2, 4))
 
 
 def test_weights_that_were_one_must_stay_one():

@@ -64,14 +64,14 @@ def _describe_captured(source: Source, capture: Capture) -> _native.Architecture
 
     paths = defaultdict(list)
     for path, tensor in tensors.items():
-        paths[id(tensor)].append(path)
+        paths[_identity(tensor)].append(path)
     # Export has its own names for some tensors, such as those in a list.
     for target, tensor in {**capture.program.constants, **capture.program.state_dict}.items():
         name = target.removeprefix(capture.weight_prefix)
         if isinstance(tensor, torch.Tensor) and not is_literal(name) and name not in tensors:
-            if id(tensor) not in paths:
+            if _identity(tensor) not in paths:
                 raise InputError(f"its tensor '{name}' has no place among the model's attributes")
-            paths[id(tensor)].append(name)
+            paths[_identity(tensor)].append(name)
     description.ties = [each for each in paths.values() if len(each) > 1]
     constants = capture.program.constants.items()
     literals = {_memory_of(each) for name, each in constants if is_literal(name)} - {None}
@@ -83,6 +83,13 @@ def _describe_captured(source: Source, capture: Capture) -> _native.Architecture
         }
     )
     return description
+
+
+def _identity(tensor: torch.Tensor) -> object:
+    """The same for a weight and its `detach()`, which follows it through `load_state_dict`."""
+    if _memory_of(tensor) is None or tensor.is_complex() or tensor.is_neg():
+        return id(tensor)
+    return _memory_of(tensor), tensor.storage_offset(), tensor.stride(), type_text(tensor)
 
 
 def _memory_of(tensor: object) -> int | None:

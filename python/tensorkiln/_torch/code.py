@@ -9,11 +9,34 @@ from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
 _LIBRARIES = frozenset({"torch", "numpy", "tensorkiln", *sys.stdlib_module_names}) - {"__main__"}
+#: Their decorators and base classes keep books, on which a model's results do not depend.
+_ZOOS = frozenset({"timm", "transformers"})
 
 
 def is_users(thing: object) -> bool:
     """The code of PyTorch and of Python changes with their releases, and means the same."""
     return str(getattr(thing, "__module__", "")).partition(".")[0] not in _LIBRARIES
+
+
+def is_zoos(kind: type) -> bool:
+    return any(str(base.__module__).partition(".")[0] in _ZOOS for base in kind.__mro__)
+
+
+def layers_of(function: Any) -> Iterator[tuple[str, types.FunctionType]]:
+    """The user's code in it: the function itself, and then its decorators, each with an "@"."""
+    wrappers: list[Any] = []
+    inner = inspect.unwrap(function, stop=wrappers.append)
+    if isinstance(inner, types.FunctionType) and is_users(inner):
+        yield "", inner
+    # A wrapper has taken the `__module__` of what it wraps.
+    own = [
+        each
+        for each in reversed(wrappers)
+        if isinstance(each, types.FunctionType)
+        and each.__globals__.get("__name__", "").partition(".")[0] not in _LIBRARIES | _ZOOS
+    ]
+    for count, wrapper in enumerate(own, 1):
+        yield "@" * count, wrapper
 
 
 def methods_named(kind: type, names: Set[str]) -> Iterator[tuple[str, types.FunctionType]]:
@@ -32,10 +55,8 @@ def methods_named(kind: type, names: Set[str]) -> Iterator[tuple[str, types.Func
         for level, member in enumerate(definitions):
             member = member.fget if isinstance(member, property) else member
             if isinstance(member, types.FunctionType | staticmethod | classmethod):
-                function: Any = getattr(member, "__func__", member)
-                method = inspect.unwrap(function)
-                if isinstance(method, types.FunctionType) and is_users(method):
-                    yield "super." * level + name, method
+                for mark, method in layers_of(getattr(member, "__func__", member)):
+                    yield "super." * level + name + mark, method
                     pending += sorted(members & names_in([method.__code__]))
 
 

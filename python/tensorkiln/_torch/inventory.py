@@ -1,11 +1,14 @@
 """All that can be seen of a module without running it: its tensors, classes, settings and code."""
 
 import argparse
+import collections
 import dataclasses
 import enum
 import functools
 import hashlib
 import inspect
+import numbers
+import operator
 import types
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -13,20 +16,32 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorkiln._torch.code import bound_values, codes_in, is_users, methods_named, names_in
+from tensorkiln._torch.code import (
+    bound_values,
+    codes_in,
+    is_users,
+    is_zoos,
+    layers_of,
+    methods_named,
+    names_in,
+)
 from tensorkiln._weights import type_text
 
 _PLAIN = (
-    *(type(None), bool, int, float, complex, str, bytes, range, slice),
+    *(type(None), types.EllipsisType, numbers.Number, str, bytes, range, slice),
     *(enum.Enum, np.generic, torch.dtype, torch.memory_format),
+    *(operator.itemgetter, operator.attrgetter, operator.methodcaller),
+    *(torch._ops.OpOverload, torch._ops.OpOverloadPacket),
 )
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks")
 _PYTORCHS_OWN = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl", "_flat_weights"}
 #: Where a checkpoint came from and how it was trained, as transformers and timm note it.
+#: The weights say what `dtype` they have.
 _BOOKKEEPING = frozenset(
-    """_commit_hash _is_hf_initialized _kernels_mode _name_or_path _use_kernels _weight_conversions
-    architectures default_cfg generation_config id2label label2id model_type name_or_path
-    pretrained_cfg problem_type transformers_version""".split()  # noqa: SIM905
+    """_commit_hash _is_hf_initialized _kernels_mode _model_args _name_or_path _use_kernels
+    _weight_conversions architectures default_cfg dtype generation_config id2label label2id
+    model_type name_or_path pretrained_cfg problem_type transformers_version
+    """.split()  # noqa: SIM905
 )
 _DEEPEST = 4
 _LONGEST_STRING = 24
@@ -45,7 +60,8 @@ class Inventory:
         self.traits: dict[str, str] = {"(the compiled method)": entry}
         self.in_training: list[str] = []
         # What is described where it is first met, and not again.
-        self._seen: dict[int, object] = {id(each): each for each in model.modules()}
+        self._seen: dict[int, object] = {}
+        self._module_paths = {id(each): path for path, each in model.named_modules()}
         # The names in all the code so far. An owner is met before what it owns.
         self._mentioned = {entry, "forward", "__call__"}
         # With how many names had been mentioned when it was last added.
@@ -66,7 +82,7 @@ class Inventory:
                 self.state[prefix + name] = type_text(tensor)
             else:
                 self._add(prefix + name, tensor, 0, is_used=False)
-        fields = [item for item in vars(module).items() if item[0] not in _PYTORCHS_OWN]
+        fields = [item for item in _settings(module, vars(module)) if item[0] not in _PYTORCHS_OWN]
         if isinstance(module, torch.fx.GraphModule):  # Its other attributes are notes on the graph.
             self.traits[f"{prefix}code"] = f"#{_digest(module.code.encode())}"
             fields = [item for item in fields if isinstance(item[1], torch.Tensor)]
@@ -93,7 +109,7 @@ class Inventory:
             self._add_code(f"{name}.{key}", method, 0)
         for base in filter(is_users, reversed(kind.__mro__)):
             settings = {key: vars(base)[key] for key in sorted(self._mentioned & vars(base).keys())}
-            fields = [item for item in settings.items() if not hasattr(item[1], "__get__")]
+            fields = [item for item in _settings(kind, settings) if not hasattr(item[1], "__get__")]
             self._add_fields(f"{name}.", fields, 1, used=True)
 
     def _add_fields(
@@ -105,9 +121,9 @@ class Inventory:
     ) -> None:
         """`used` says which of them the model's code refers to."""
         for number, (key, value) in enumerate(fields):
-            if key not in _BOOKKEEPING:
-                path = f"{prefix}{key if isinstance(key, str | int) else number}"
-                self._add(path, value, depth, used if isinstance(used, bool) else key in used)
+            name = key if isinstance(key, str | int) else _text(key) if _is_plain(key) else number
+            is_used = used if isinstance(used, bool) else key in used
+            self._add(f"{prefix}{name}", value, depth, is_used)
 
     def _add(self, path: str, value: Any, depth: int, is_used: bool) -> None:
         if isinstance(value, torch.Tensor):
@@ -119,11 +135,18 @@ class Inventory:
             self.traits[path] = _text([*value.items()])
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self.traits[path] = f"{type_text(value)} #{_digest(value.tobytes())}"
-        elif isinstance(value, torch.nn.Module) and id(value) not in self._seen:
-            self._seen |= {id(each): each for each in value.modules()}
+        elif id(value) in self._module_paths:
+            self.traits[path] = f"the module '{self._module_paths[id(value)]}'"
+        elif isinstance(value, torch.nn.Module):
+            for inner, each in value.named_modules(prefix=path):
+                self._module_paths.setdefault(id(each), inner)
             self._add_module(path, value, in_state=False, above=())
-        elif inspect.isroutine(value) or isinstance(value, type):
-            self._add_function(path, inspect.unwrap(getattr(value, "__func__", value)), depth)
+        elif isinstance(value, torch.jit.ScriptFunction):
+            self.traits[path] = f"the script #{_digest(value.code.encode())}"
+        elif isinstance(value, type):
+            self._add_named_class(path, value, depth)
+        elif inspect.isroutine(value):
+            self._add_function(path, value, depth)
         else:
             self.traits[path] = f"a {type(value).__name__}"
             if depth < _DEEPEST:
@@ -131,10 +154,21 @@ class Inventory:
 
     def _add_function(self, path: str, function: Any, depth: int) -> None:
         self.traits[path] = f"{getattr(function, '__name__', 'a function')}"
-        if isinstance(function, type) and issubclass(function, torch.autograd.Function):
-            self._add_class(function)
-        if isinstance(function, types.FunctionType) and is_users(function):
-            self._add_code(path, function, depth)
+        for mark, layer in layers_of(getattr(function, "__func__", function)):
+            self._add_code(path + mark, layer, depth)
+        if isinstance(function, types.MethodType) and depth < _DEEPEST:
+            self._mentioned.add(self.traits[path])
+            self._add(f"{path}.__self__", function.__self__, depth + 1, is_used=True)
+
+    def _add_named_class(self, path: str, kind: type, depth: int) -> None:
+        """The code may read its settings, call its methods, or make a helper of it."""
+        self.traits[path] = kind.__name__
+        if issubclass(kind, torch.autograd.Function):
+            self._add_class(kind)
+        elif is_users(kind) and not is_zoos(kind) and not issubclass(kind, torch.nn.Module):
+            for name, method in methods_named(kind, {"__init__"}):
+                self._add_code(f"{path}.{name}", method, depth)
+            self._add_class(kind)
 
     def _add_code(self, path: str, function: types.FunctionType, depth: int) -> None:
         self.traits[f"{path}()"] = _describe_code(function.__code__)
@@ -145,7 +179,7 @@ class Inventory:
     def _fields_of(self, value: Any, is_used: bool) -> Iterable[tuple[Any, object]]:
         if isinstance(value, dict):
             return value.items()
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | collections.deque):
             return enumerate(value)
         if isinstance(value, functools.partial):
             return [("func", value.func), *enumerate(value.args), *value.keywords.items()]
@@ -161,13 +195,17 @@ class Inventory:
             self._add_class(type(value))
         fields = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
         fields |= getattr(value, "__dict__", {})
-        # The weights say what type they have, whether or not a checkpoint has noted it.
-        return [(name, each) for name, each in fields.items() if name != "dtype"]
+        return _settings(value, fields)
 
     def _is_new(self, value: object) -> bool:
         is_new = id(value) not in self._seen
         self._seen[id(value)] = value
         return is_new
+
+
+def _settings(owner: object, fields: dict[str, Any]) -> list[tuple[str, Any]]:
+    keeps_books = is_zoos(owner if isinstance(owner, type) else type(owner))
+    return [item for item in fields.items() if not (keeps_books and item[0] in _BOOKKEEPING)]
 
 
 def _is_plain(value: object, depth: int = 0) -> bool:
@@ -199,8 +237,8 @@ def _digest(contents: bytes) -> str:
 @functools.lru_cache(maxsize=1024)
 def _describe_code(outer: types.CodeType) -> str:
     """Comments, layout and the names of local variables do not count."""
-    parts = [
-        (code.co_code, code.co_names, [_full_text(c) for c in code.co_consts if _is_plain(c)])
-        for code in codes_in([outer])
-    ]
+    parts = []
+    for code in codes_in([outer]):
+        constants = [_full_text(each) for each in code.co_consts if not inspect.iscode(each)]
+        parts.append((code.co_code, code.co_names, constants))
     return f"the code #{_digest(ascii(parts).encode())}"
