@@ -45,15 +45,32 @@ def test_a_call_gets_what_it_would_get_alone(batcher, requests):
 
 
 @pytest.mark.parametrize(
-    ("node", "shape", "reason"),
+    ("nodes", "shape", "reason"),
     [
-        ("Softmax<axis = 0>(x)", "N, 3", "depends on the other rows"),
-        ("CumSum(x, zero)", "N, 3", "depends on the other rows"),
-        ("Transpose(x)", "3, N", "has no row for each sample"),
+        ("y = Softmax<axis = 0>(x)", "N, 3", "depends on the other rows"),
+        ("y = CumSum(x, zero)", "N, 3", "depends on the other rows"),
+        ("y = Transpose(x)", "3, N", "has no row for each sample"),
+        (
+            "n = Shape<end = 1>(x) p = Slice(places, start, n) y = Add(x, p)",
+            "N, 3",
+            "depends on its place",
+        ),
+        ("n = Size(x) f = Cast<to = 1>(n) y = Div(x, f)", "N, 3", "depends on the number of rows"),
+        (
+            "n = Shape<end = 1>(x) late = Pad(x, pads) p = Slice(late, start, n) y = Add(x, p)",
+            "N, 3",
+            "depends on the other rows",
+        ),
     ],
 )
-def test_rows_that_depend_on_each_other_are_never_joined(node, shape, reason):
-    model = parse(f"g (float[N, 3] x) => (float[{shape}] y) {{ y = {node} }}", zero=np.int64(0))
+def test_rows_that_depend_on_each_other_are_never_joined(nodes, shape, reason):
+    model = parse(
+        f"g (float[N, 3] x) => (float[{shape}] y) {{ {nodes} }}",
+        zero=np.int64(0),
+        start=np.int64([0]),
+        pads=np.int64([2, 0, 0, 0]),
+        places=normal(8, 3),
+    )
     batcher = Batcher(tk.compile(model, shapes={"x": "1..8,3"}, target="cpu"))
     assert reason in batcher.obstacle
     calls = [[normal(2, 3)], [normal(2, 3)]]

@@ -15,6 +15,9 @@ from tensorkiln.ray._arrays import Array, expect_shape
 #: The flat inputs of one call, or its flat outputs.
 Call = list[Array]
 
+_MOST_TRIAL_ROWS = 8
+_NARROW = frozenset({"float16", "bfloat16", "int8"})
+
 
 class Batcher:
     """Calls share a batch only if all their sizes but the first are equal. Nothing is padded."""
@@ -72,16 +75,37 @@ class Batcher:
         for port in (*inputs, *outputs):
             if not port.shape or port.shape[0] != inputs[0].shape[0]:
                 return f"'{port.name}' has no row for each sample"
-        # The first axis may be time, or be summed over. So one row changes, and the other must not.
-        first, second = self._made_up(seed=1, rows=2), self._made_up(seed=2, rows=2)
-        mixed = [np.stack([a[0], b[1]]) for a, b in zip(first, second, strict=True)]
         try:
-            results = [self._call(each) for each in (first, second, mixed)]
+            return self._try_rows()
         except InputError as error:
             return f"its rows could not be shown to be independent: {error}"
-        for port, a, b, both in zip(outputs, *results, strict=True):
-            if not (_is_same(both[0], a[0]) and _is_same(both[1], b[1])):
+
+    def _try_rows(self) -> str:
+        """The first axis may be time, or be summed over. So a row gets other neighbours, another
+        place and a batch of its own, and its result must stay."""
+        most = self.engine._model.inputs()[0][2][0][1]
+        rows = min(max(most, 2), _MOST_TRIAL_ROWS)
+        first, second = self._made_up(seed=1, rows=rows), self._made_up(seed=2, rows=rows)
+        trials = [
+            first,
+            second,
+            [np.concatenate([a[:1], b[1:]]) for a, b in zip(first, second, strict=True)],
+            [np.roll(each, 1, axis=0) for each in first],
+            [each[:1] for each in first],
+        ]
+        # Another place or size may get another kernel, which rounds in its own way.
+        is_exact = self.engine.device == "cpu" and not _NARROW & {*self.engine.plan.precisions}
+        rounding = 1e-3 if is_exact else 0.05
+        results = zip(self.engine.outputs, *map(self._call, trials), strict=True)
+        for port, a, b, mixed, moved, alone in results:
+            if not len(a) == len(b) == len(mixed) == len(moved) == rows:
+                return f"'{port.name}' has no row for each sample"
+            if not (_is_same(mixed[:1], a[:1]) and _is_same(mixed[1:], b[1:])):
                 return f"a row of '{port.name}' depends on the other rows"
+            if not _is_near(moved, np.roll(a, 1, axis=0), rounding):
+                return f"a row of '{port.name}' depends on its place in the batch"
+            if not _is_near(alone, a[:1], rounding):
+                return f"a row of '{port.name}' depends on the number of rows"
         return ""
 
     def _made_up(self, seed: int, rows: int | None) -> Call:
@@ -92,8 +116,9 @@ class Batcher:
             shape = [tuned for _, _, tuned in axes]
             values = generator.uniform(0.01, 0.99, [rows, *shape[1:]] if rows else shape)
             if np.dtype(dtype).kind != "f":
-                # Rows of one element must differ too, between the seeds 1 and 2.
-                values = values.round() if values.size > 8 else np.full_like(values, seed % 2)
+                # Rows of few elements must differ too, between the seeds 1 and 2.
+                is_small = values.size <= 8 * (rows or 1)
+                values = np.full_like(values, seed % 2) if is_small else values.round()
             call.append(np.asarray(values, dtype))
         return call
 
@@ -104,3 +129,13 @@ def _is_same(a: Array, b: Array) -> bool:
         return bool(np.array_equal(a, b))
     largest = float(np.abs(a[np.isfinite(a)]).max(initial=0))
     return bool(np.allclose(a, b, rtol=0, atol=8 * np.finfo(a.dtype).eps * largest, equal_nan=True))
+
+
+def _is_near(a: Array, b: Array, share: float) -> bool:
+    """Floats differ by at most that share of the largest; of other elements, that share differs."""
+    if a.shape != b.shape:
+        return False
+    if a.dtype.kind != "f":
+        return bool(np.count_nonzero(a != b) <= share * a.size)
+    largest = float(np.abs(a[np.isfinite(a)]).max(initial=0))
+    return bool(np.allclose(a, b, rtol=0, atol=share * largest, equal_nan=True))
