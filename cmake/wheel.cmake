@@ -41,6 +41,16 @@ install_notice(stb_image /usr/share/doc/libstb-dev/copyright)
 file(GLOB nanobind_notice ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE)
 install_notice(nanobind "${nanobind_notice}")
 
+function(install_python_notice name package file)
+  list(TRANSFORM python_folders APPEND /${package}-*.dist-info/licenses/${file})
+  file(GLOB found ${python_folders})
+  list(POP_FRONT found first)
+  install_notice(${name} "${first}")
+endfunction()
+
+install_python_notice(ONNX onnx LICENSE)
+install_python_notice(NVTX nvidia_nvtx License.txt)
+
 # robin-map has its notice only at the head of each header.
 set(robin_map_header ${NB_DIR}/ext/robin_map/include/tsl/robin_map.h)
 if(EXISTS ${robin_map_header})

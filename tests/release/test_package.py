@@ -168,7 +168,8 @@ def test_each_bundled_library_has_its_notice():
         [notice] = [wheel.read(each).decode() for each in names if each.endswith("/NOTICE")]
     libraries = re.findall(r"/(lib[\w+-]+?)(?:-[0-9a-f]{8})?\.so", "\n".join(names))
     assert "libdnnl" in libraries
-    for library in [*libraries, "nanobind", "robin-map", "CLI11", "xxHash", "stb_image"]:
+    compiled_in = ["nanobind", "robin-map", "CLI11", "xxHash", "stb_image", "ONNX", "NVTX"]
+    for library in [*libraries, *compiled_in]:
         assert f" {library} " in notice
         assert f"tensorkiln/licenses/{library}.txt" in names
 
