@@ -2,6 +2,7 @@
 
 #include "compiler/compiler.h"
 #include "ir/magnitudes.h"
+#include "ir/replay.h"
 #include "verify/difference.h"
 #include "verify/tolerance.h"
 

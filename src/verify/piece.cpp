@@ -151,30 +151,4 @@ DType coarser(DType a, DType b) {
   return a == DType::float16 || b == DType::float16 ? DType::float16 : DType::float32;
 }
 
-Tensors replay(const Graph& graph, const Tensors& inputs, const Bindings& bindings,
-               const std::function<void(Value, Tensor&)>& visit) {
-  std::vector<std::optional<Tensor>> values(graph.value_count());
-  std::vector<int> readers = graph.use_counts();
-  const auto keep = [&](Value value, Tensor tensor) {
-    if (visit) visit(value, tensor);
-    values[value.id] = std::move(tensor);
-  };
-  const auto read = [&](Value value) {
-    Tensor tensor = values[value.id].value();
-    if (--readers[value.id] == 0) values[value.id].reset();
-    return tensor;
-  };
-  for (std::size_t i = 0; i < inputs.size(); ++i) keep(graph.inputs()[i].value, inputs[i]);
-  for (const Node& node : graph.nodes()) {
-    if (const Tensor* data = graph.data(node.output())) {
-      keep(node.output(), data->dense(graph.type(node.output()).dtype));
-    } else if (!node.op.is<Constant>() &&
-               all_of(node.inputs, [&](Value input) { return values[input.id].has_value(); })) {
-      const Tensors results = node.op.at(bindings).evaluate(map(node.inputs, read));
-      for (std::size_t i = 0; i < results.size(); ++i) keep(node.outputs[i], results[i]);
-    }
-  }
-  return map(graph.outputs, [&](const Port& output) { return read(output.value); });
-}
-
 }  // namespace tensorkiln::verification

@@ -51,9 +51,4 @@ class Piece {
 /// Of two floating-point types, the one with fewer digits; at best float32.
 DType coarser(DType a, DType b);
 
-/// Runs the reference evaluations of a graph with no barrier, and gives its outputs. `visit` may
-/// change each value that the graph reads or computes.
-Tensors replay(const Graph& graph, const Tensors& inputs, const Bindings& bindings,
-               const std::function<void(Value, Tensor&)>& visit);
-
 }  // namespace tensorkiln::verification

@@ -4,6 +4,7 @@
 #include <random>
 #include <span>
 
+#include "ir/replay.h"
 #include "ops/quantize.h"
 #include "verify/difference.h"
 

@@ -5,6 +5,7 @@
 #include <random>
 #include <span>
 
+#include "ir/replay.h"
 #include "ops/composite.h"
 #include "ops/conv.h"
 #include "ops/lines.h"

@@ -4,6 +4,7 @@
 
 #include "compiler/compiler.h"
 #include "ir/magnitudes.h"
+#include "ir/replay.h"
 #include "support/progress.h"
 #include "verify/blame.h"
 #include "verify/difference.h"
