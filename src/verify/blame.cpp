@@ -3,6 +3,7 @@
 #include "compiler/compiler.h"
 #include "ir/magnitudes.h"
 #include "ir/replay.h"
+#include "verify/bindings.h"
 #include "verify/difference.h"
 #include "verify/tolerance.h"
 

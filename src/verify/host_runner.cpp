@@ -1,9 +1,5 @@
 #include "verify/host_runner.h"
 
-#include <cmath>
-#include <random>
-#include <span>
-
 #include "runtime/host_run.h"
 
 namespace tensorkiln::verification {
@@ -80,43 +76,10 @@ Tensors run_in_batches(const CompiledModel& engine, const Tensors& inputs,
   return results;
 }
 
-void bind_sizes(const Type& type, const Ints& sizes, Bindings& bindings) {
-  for (std::size_t axis = 0; axis < std::min(sizes.size(), type.shape.size()); ++axis) {
-    std::int64_t scale = 1;
-    std::int64_t offset = 0;
-    const Symbol* symbol = type.shape[axis].linear_in(scale, offset);
-    if (symbol != nullptr && bindings[symbol->id] == kUnbound) {
-      bindings[symbol->id] = (sizes[axis] - offset) / scale;
-    }
-  }
-}
-
-Bindings bind_inputs(const Graph& graph, const Tensors& inputs) {
-  Bindings bindings(graph.symbols.size(), kUnbound);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    bind_sizes(graph.type(graph.inputs()[i].value), inputs[i].sizes, bindings);
-  }
-  return bindings;
-}
-
-bool is_bound(const Shape& shape, const Bindings& bindings) {
-  return all_of(shape, [&](const Dim& size) { return size.is_bound(bindings); });
-}
-
 Tensor rows_of(const Tensor& tensor, std::int64_t first, std::int64_t count) {
   Ints sizes = tensor.sizes;
   sizes[0] = count;
   return tensor.restrided(sizes, {to_shape(tensor.strides), first * tensor.strides[0]});
-}
-
-Tensor made_up_input(const TensorInfo& info, const Ints& sizes) {
-  std::mt19937 generator(std::hash<std::string>()(info.name));
-  std::uniform_real_distribution<float> uniform(0x1p-8F, 1 - 0x1p-8F);
-  const Tensor values = Tensor::empty(DType::float32, sizes);
-  for (float& value : std::span(values.as<float>(), values.elements())) {
-    value = is_float(info.dtype) ? uniform(generator) : std::round(uniform(generator));
-  }
-  return values.dense(info.dtype);
 }
 
 }  // namespace tensorkiln::verification

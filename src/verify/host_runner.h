@@ -26,16 +26,7 @@ class HostRunner {
 Tensors run_in_batches(const CompiledModel& engine, const Tensors& inputs,
                        const std::function<Tensors(const Tensors&)>& run);
 
-/// Gives the symbols of `type` that have no value those that `sizes` imply.
-void bind_sizes(const Type& type, const Ints& sizes, Bindings& bindings);
-Bindings bind_inputs(const Graph& graph, const Tensors& inputs);
-bool is_bound(const Shape& shape, const Bindings& bindings);
-
 /// `count` places along axis 0, in the same memory.
 Tensor rows_of(const Tensor& tensor, std::int64_t first, std::int64_t count);
-
-/// The same for a given name and shape. Floats lie between 0 and 1, where most functions are
-/// defined. The rest are 0 or 1, which suits masks and indices alike.
-Tensor made_up_input(const TensorInfo& info, const Ints& sizes);
 
 }  // namespace tensorkiln::verification

@@ -9,7 +9,7 @@
 #include "ops/pool.h"
 #include "ops/quantize.h"
 #include "ops/reduce.h"
-#include "verify/host_runner.h"
+#include "verify/bindings.h"
 
 namespace tensorkiln::verification {
 

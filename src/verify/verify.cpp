@@ -6,6 +6,7 @@
 #include "ir/magnitudes.h"
 #include "ir/replay.h"
 #include "support/progress.h"
+#include "verify/bindings.h"
 #include "verify/blame.h"
 #include "verify/difference.h"
 #include "verify/source.h"

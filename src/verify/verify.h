@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "verify/host_runner.h"
+#include "verify/made_up_input.h"
 #include "verify/report.h"
 #include "verify/watch.h"
 

@@ -6,6 +6,7 @@
 
 #include "ops/quantize.h"
 #include "runtime/sequencer.h"
+#include "verify/bindings.h"
 #include "verify/host_runner.h"
 
 namespace tensorkiln::verification {
