@@ -3,45 +3,17 @@
 #include <map>
 #include <set>
 
+#include "compiler/bounds.h"
+#include "compiler/levels.h"
 #include "ops/control.h"
 #include "ops/external.h"
-#include "ops/movement.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
 namespace tensorkiln {
 namespace {
 
-using SymbolSet = std::set<std::int64_t>;
 using LabelPlaces = std::multimap<Value, const Label*>;
-
-void insert_symbols(const Shape& shape, SymbolSet& symbols) {
-  for (const Dim& size : shape) {
-    for (const std::int64_t id : size.symbols()) symbols.insert(id);
-  }
-}
-
-/// Those that a node mentions, in its bodies too.
-SymbolSet symbols_of(const Node& node) {
-  SymbolSet symbols;
-  insert_symbols(node.op.sizes(), symbols);
-  for (const Body& body : node.op.bodies()) {
-    for (const Node& inner : body->nodes()) symbols.merge(symbols_of(inner));
-    for (const Assumption& each : body->assumptions) insert_symbols({each.margin}, symbols);
-  }
-  return symbols;
-}
-
-/// Those that a tensor of this type gives a value.
-Ints readable_symbols(const Type& type) {
-  Ints ids;
-  for (const Dim& size : type.shape) {
-    std::int64_t scale = 0;
-    std::int64_t offset = 0;
-    if (const Symbol* symbol = size.linear_in(scale, offset)) ids.push_back(symbol->id);
-  }
-  return ids;
-}
 
 /// Whether a stretch does better to compute the node again than to be handed its result.
 bool is_free(const Graph& graph, const Node& node) {
@@ -57,93 +29,6 @@ Value copy_constant(const Graph& from, Value value, Graph& to) {
   to.set_data(copy, *from.data(value));
   return copy;
 }
-
-/// What keeps kernels inside their tensors. Shape rules have only tried it at the tuned sizes, and
-/// what a model asserts may involve a size that is found later.
-void assume_bounds(const Graph& graph, std::vector<Assumption>& assumptions) {
-  for (const Node& node : graph.nodes()) {
-    const auto assume = [&](const Dim& margin, const char* text) {
-      const auto is_same = [&](const Assumption& other) { return other.margin == margin; };
-      if (margin.bounds().min >= 0 || any_of(assumptions, is_same)) return;
-      assumptions.push_back({margin, text, node.provenance.origin});
-    };
-    if (node.op.is_barrier()) continue;
-    const Type& result = graph.type(node.output());
-    for (const Dim& size : result.shape) assume(size, "sizes that are not negative");
-    if (const auto* slice = node.op.as<ops::Slice>()) {
-      const Dim last = slice->start + (slice->count - 1) * slice->step;
-      for (const Dim& room :
-           {slice->start, graph.type(node.inputs[0]).shape[slice->axis] - 1 - last}) {
-        assume(max(room, 0 - slice->count), "a slice that lies within its tensor");
-      }
-    } else if (node.op.is<ops::Reshape>()) {
-      const Dim excess = result.elements() - graph.type(node.inputs[0]).elements();
-      assume(min(excess, 0 - excess), "a new shape with the same number of elements");
-    } else if (const auto* pad = node.op.as<ops::Pad>()) {
-      for (const Shape* amounts : {&pad->before, &pad->after}) {
-        for (const Dim& amount : *amounts) assume(amount, "padding that is not negative");
-      }
-    }
-  }
-}
-
-/// Orders a graph into levels: the stretch of level n runs, then the barriers of level n.
-struct Levels {
-  /// `known` has the symbols that have values on entry.
-  Levels(const Graph& graph, const SymbolSet& known) : of_value(graph.value_count()) {
-    for (const std::int64_t id : known) of_symbol[id] = 0;
-    for (const Node& node : graph.nodes()) place_early(graph, node);
-    // Kernels then move as late as they can, next to their readers, with which they may fuse.
-    std::vector<int> needed(graph.value_count(), last);
-    for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-      int& level = of_value[node->output().id];
-      if (!node->op.is_barrier()) level = needed[node->output().id];
-      for (const Value input : node->inputs) needed[input.id] = std::min(needed[input.id], level);
-    }
-    kernels.resize(last + 1);
-    barriers.resize(last + 1);
-    for (const Node& node : graph.nodes()) {
-      if (node.op.is_barrier()) {
-        barriers[of(node)].push_back(&node);
-      } else if (!graph.is_constant(node)) {
-        kernels[of(node)].push_back(&node);
-      }
-    }
-  }
-
-  int of(const Node& node) const { return of_value[node.output().id]; }
-
-  std::vector<int> of_value;
-  std::map<std::int64_t, int> of_symbol;  ///< The first level that may use it.
-  int last = 0;
-  std::vector<std::vector<const Node*>> kernels;  ///< By level.
-  std::vector<std::vector<const Node*>> barriers;
-
- private:
-  void place_early(const Graph& graph, const Node& node) {
-    int level = 0;
-    for (const Value input : node.inputs) {
-      const Node* producer = graph.producer(input);
-      const bool follows_barrier = producer != nullptr && producer->op.is_barrier();
-      level = std::max(level, of_value[input.id] + (follows_barrier ? 1 : 0));
-    }
-    const bool finds_sizes = node.op.is_barrier() && !node.op.is<ops::Custom>();
-    for (const std::int64_t id : symbols_of(node)) {
-      const auto found = of_symbol.find(id);
-      TK_RULE(found != of_symbol.end() || finds_sizes, "nothing gives the size '{}' before {}",
-              graph.symbols.at(id).name, node.op.name());
-      if (found != of_symbol.end()) level = std::max(level, found->second);
-    }
-    for (const Value output : node.outputs) {
-      of_value[output.id] = level;
-      for (const std::int64_t id : finds_sizes ? readable_symbols(graph.type(output)) : Ints()) {
-        // What follows a check of a size may rely on it.
-        if (node.op.is<ops::Measure>() || !of_symbol.contains(id)) of_symbol[id] = level + 1;
-      }
-    }
-    last = std::max(last, level + (node.op.is_barrier() ? 1 : 0));
-  }
-};
 
 class Stager {
  public:
