@@ -1,4 +1,5 @@
 #include "frontends/aten/call.h"
+#include "frontends/common/channel_groups.h"
 
 namespace tensorkiln::frontends::aten {
 namespace {
@@ -62,12 +63,8 @@ auto normalize_groups(std::string_view count) {
   return [count](Builder& b, Call& call) {
     call.ignore({"cudnn_enabled", "N", "C", "HxW"});  // The last three repeat the input's shape.
     const Value x = call.operand("input");
-    const Dim groups = call.size(count);
-    Shape grouped = b.shape(x);
-    grouped[1] = floor_div(grouped[1], groups);
-    grouped.insert(grouped.begin() + 1, groups);
-    const Value by_group = b.reshape(x, grouped);
-    const Ints axes = iota(2, std::ssize(grouped));
+    const Value by_group = group_channels(b, x, call.size(count));
+    const Ints axes = iota(2, b.rank(by_group));
     const Value standard =
         b.reshape(standardize(b, by_group, axes, call.number("eps")), b.shape(x));
     return with_statistics(b, call, affine_by_channel(b, call, standard), by_group, axes);

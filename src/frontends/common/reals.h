@@ -20,4 +20,10 @@ inline Value rounded(Builder& b, Value x, DType dtype = DType::float32) {
   return b.cast(b.cast(x, dtype), DType::float64);
 }
 
+/// Whole coordinates as indices of an axis, held at its ends. They are clamped as integers, so that
+/// NaN too gives a place.
+inline Value place_within(Builder& b, Value whole, const Dim& size) {
+  return clamp(b, b.cast(whole, DType::int64), 0.0, size_value(b, size - 1));
+}
+
 }  // namespace tensorkiln::frontends

@@ -38,10 +38,7 @@ class Coordinates {
     return how_.interpolation == Interpolation::linear ? b_.max(centres, 0.0) : centres;
   }
 
-  /// Whole coordinates as indices, held at the borders.
-  Value inside(Value whole) const {
-    return clamp(b_, b_.cast(whole, DType::int64), 0.0, size_value(b_, from_ - 1));
-  }
+  Value inside(Value whole) const { return place_within(b_, whole, from_); }
 
   /// As a matrix [from, to], how far each element is from each result, in widths of the filter.
   Value filter_distances() const {

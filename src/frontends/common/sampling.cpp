@@ -14,11 +14,6 @@ namespace {
 using ops::Fn;
 using ops::Reduction;
 
-/// Clamped as an integer, so that NaN too gives a place.
-Value place_within(Builder& b, Value whole, const Dim& size) {
-  return clamp(b, b.cast(whole, DType::int64), 0.0, size_value(b, size - 1));
-}
-
 /// One of the elements along an axis that contribute to each sample.
 struct Tap {
   Value place;

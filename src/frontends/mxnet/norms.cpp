@@ -1,3 +1,4 @@
+#include "frontends/common/channel_groups.h"
 #include "frontends/common/indexing.h"
 #include "frontends/mxnet/shapes.h"
 
@@ -59,11 +60,9 @@ Value normalize_groups(Builder& b, Call& call) {
   const std::int64_t groups = call.integer("num_groups", 1);
   TK_SUPPORTED(groups > 0 && b.size(x, 1).divisible_by(groups),
                "{} groups do not divide {} channels", groups, b.size(x, 1));
-  Shape grouped = b.shape(x);
-  grouped[1] = floor_div(grouped[1], groups);
-  grouped.insert(grouped.begin() + 1, groups);
+  const Value by_group = group_channels(b, x, groups);
   const Value standard =
-      standardize(b, b.reshape(x, grouped), iota(2, std::ssize(grouped)), call.number("eps", 1e-5));
+      standardize(b, by_group, iota(2, b.rank(by_group)), call.number("eps", 1e-5));
   // MXNet 1 has a gamma for each group, and MXNet 2 for each channel.
   return b.size(call.input(1), 0) == groups ? b.reshape(affine(b, call, standard, 1), b.shape(x))
                                             : affine(b, call, b.reshape(standard, b.shape(x)), 1);

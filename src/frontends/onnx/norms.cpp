@@ -1,3 +1,4 @@
+#include "frontends/common/channel_groups.h"
 #include "frontends/onnx/call.h"
 
 namespace tensorkiln::frontends::onnx {
@@ -67,12 +68,9 @@ Value normalize_groups(Builder& b, Call& call) {
   const std::int64_t groups = call.integer("num_groups");
   TK_RULE(groups > 0 && b.size(x, 1).divisible_by(groups), "{} channels do not form {} groups",
           b.size(x, 1), groups);
-  Shape grouped = b.shape(x);
-  grouped[1] = floor_div(b.size(x, 1), Dim(groups));
-  grouped.insert(grouped.begin() + 1, groups);
-  const Value standard = b.reshape(
-      standardize(b, b.reshape(x, grouped), iota(2, std::ssize(grouped)), epsilon_of(call)),
-      b.shape(x));
+  const Value by_group = group_channels(b, x, groups);
+  const Value standard =
+      b.reshape(standardize(b, by_group, iota(2, b.rank(by_group)), epsilon_of(call)), b.shape(x));
   const Values parameters = map(iota(1, 3), [&](std::int64_t i) {
     const Value given = b.unsqueeze(call.operand(static_cast<int>(i), b.dtype(x)), -1);
     const Shape repeated{b.size(given, 0), floor_div(b.size(x, 1), b.size(given, 0))};

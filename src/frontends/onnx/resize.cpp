@@ -57,10 +57,6 @@ Value coordinates(Builder& b, const Method& how, const Axis& axis) {
   return b.add(b.mul(last, 0.5), b.div(from_centre, axis.scale));
 }
 
-Value index_within(Builder& b, Value whole, const Axis& axis) {
-  return clamp(b, b.cast(whole, DType::int64), 0.0, size_value(b, axis.from - 1));
-}
-
 Value is_outside(Builder& b, Value at, const Axis& axis) {
   return b.apply(Fn::bit_or, {b.less(at, 0.0), b.less(real(b, axis.from - 1), at)});
 }
@@ -100,7 +96,7 @@ Value interpolate(Builder& b, Value x, const Method& how, const Axis& axis, Valu
   for (std::size_t i = 0; i < places.size(); ++i) {
     const Value share =
         b.cast(how.excludes_outside ? b.div(weights[i], total) : weights[i], b.dtype(x));
-    const Value term = b.mul(remap(b, x, {{axis.axis, index_within(b, places[i], axis)}}),
+    const Value term = b.mul(remap(b, x, {{axis.axis, place_within(b, places[i], axis.from)}}),
                              along(b, share, axis.axis, b.rank(x)));
     sum = sum ? b.add(*sum, term) : term;
   }
@@ -116,7 +112,7 @@ Value smooth(Builder& b, Value x, const Method& how, const Axis& axis, Value at)
   const Value weights =
       weight(b, how, axis, column, b.mul(b.sub(column, at), b.min(axis.scale, 1.0)));
   const Value shares = b.div(weights, b.reduce(ops::Reduction::sum, weights, {0}));
-  if (margin != 0) x = remap(b, x, {{axis.axis, index_within(b, places, axis)}});
+  if (margin != 0) x = remap(b, x, {{axis.axis, place_within(b, places, axis.from)}});
   const Value lines = matmul(b, b.swap_axes(x, axis.axis, -1), b.cast(shares, b.dtype(x)));
   return b.swap_axes(lines, axis.axis, -1);
 }
@@ -132,7 +128,7 @@ Value resample(Builder& b, Value given, const Method& how, const std::vector<Axi
     if (blends) {
       x = how.antialiases ? smooth(b, x, how, *axis, at) : interpolate(b, x, how, *axis, at);
     } else {
-      places[axis->axis] = index_within(b, nearest(b, how, *axis, at), *axis);
+      places[axis->axis] = place_within(b, nearest(b, how, *axis, at), axis->from);
     }
     if (how.frame != "tf_crop_and_resize") continue;
     const Value beyond = along(b, is_outside(b, at, *axis), axis->axis, b.rank(x));
