@@ -183,6 +183,11 @@ class Engine:
         )
 
 
+def expect_engine(engine: object) -> None:
+    if not isinstance(engine, Engine):
+        raise InputError(f"engine must come from compile or load; got {type(engine).__name__}")
+
+
 def _unpickle(contents: bytes) -> Engine:
     return Engine(load_contents(contents))
 

@@ -13,14 +13,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from tensorkiln import _native
-from tensorkiln._engine import Engine
+from tensorkiln._engine import Engine, expect_engine
 from tensorkiln._errors import InputError
 from tensorkiln._host import is_array, is_torchs, to_host
 from tensorkiln._options import expect_choice
 from tensorkiln._other_side import OtherSide, other_side
 from tensorkiln._page import Report
 from tensorkiln._samples import Batch, open_batches
-from tensorkiln._verify import expect_engine
 
 #: Into how many parts a data set is dealt, for the interval of the user's metric.
 _PARTS = 10

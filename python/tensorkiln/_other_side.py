@@ -13,7 +13,6 @@ from tensorkiln._files import is_file_model, open_file_model, pytorch_output_nam
 from tensorkiln._host import arrays_in, is_torchs, to_host
 from tensorkiln._log import Log
 from tensorkiln._samples import Batch
-from tensorkiln._verify import is_self_check
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +21,11 @@ class OtherSide:
     run: Callable[[Batch], list[Any]]
     expect_end: Callable[[], None] = lambda: None
     is_self_check: bool = False
+
+
+def is_self_check(reference: object) -> bool:
+    """Whether it asks for a comparison with TensorKiln's own reference."""
+    return isinstance(reference, str) and reference == "self"
 
 
 def is_recording(reference: object) -> bool:

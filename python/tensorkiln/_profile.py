@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensorkiln import _native
-from tensorkiln._engine import Engine
+from tensorkiln._engine import Engine, expect_engine
 from tensorkiln._errors import InputError
 from tensorkiln._options import FilePath, path_text
 from tensorkiln._page import Report
@@ -76,8 +76,7 @@ def profile(
     engine: Engine, inputs: object, *, kwargs: Mapping[str, Any] | None = None, calls: int = 15
 ) -> Profile:
     """The median time of each kernel over that many calls of `engine(*inputs, **kwargs)`."""
-    if not isinstance(engine, Engine):
-        raise InputError(f"engine must be a tensorkiln.Engine; got {type(engine).__name__}")
+    expect_engine(engine)
     if not isinstance(calls, int) or not 1 <= calls < 2**31:
         raise InputError(f"calls must be an integer of 1 or more; got {calls!r}")
     tensors = engine._signature.flatten(example_arguments(inputs), kwargs or {})

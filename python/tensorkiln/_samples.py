@@ -15,7 +15,6 @@ from tensorkiln._errors import InputError
 from tensorkiln._host import arrays_in, copy_of, is_array, is_torchs, to_host
 from tensorkiln._options import FilePath, path_text
 from tensorkiln._structure import map_tensors
-from tensorkiln._verify import call_arguments
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,7 +154,7 @@ def _as_batch(engine: Engine, item: object) -> Batch:
         raise InputError(
             f"a data set's item must be (inputs, label) or a Sample; got {type(item).__name__}"
         )
-    args, kwargs = call_arguments(engine, item.inputs, item.kwargs)
+    args, kwargs = engine._signature.call_arguments(item.inputs, item.kwargs)
     tensors = engine._signature.flatten(args, kwargs)
     for tensor, port in zip(tensors, engine.inputs, strict=True):
         if not is_array(tensor):

@@ -58,6 +58,20 @@ class Signature:
         all_tensors = all(tree["kind"] == "tensor" for tree in self.arguments.values())
         return len(names) if all_tensors and names == self.positional[: len(names)] else None
 
+    def call_arguments(
+        self, inputs: object, kwargs: Mapping[str, Any] | None
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """A list or a mapping holds the arguments, unless it is itself the only argument."""
+        if kwargs is not None and not isinstance(kwargs, Mapping):
+            raise InputError(f"kwargs must be a mapping; got {type(kwargs).__name__}")
+        trees = list(self.arguments.values())
+        takes_container = len(trees) - len(kwargs or ()) == 1 and trees[0]["kind"] != "tensor"
+        if isinstance(inputs, Mapping) and not takes_container:
+            return (), {**inputs, **(kwargs or {})}
+        if isinstance(inputs, list) and not takes_container:
+            inputs = tuple(inputs)
+        return example_arguments(inputs), dict(kwargs or {})
+
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         if len(args) > len(self.positional):
             raise InputError(f"{self._expectation()}; got {len(args)} by position")

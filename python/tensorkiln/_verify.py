@@ -12,18 +12,16 @@ import numpy as np
 
 from tensorkiln import _native, _onnx_runtime
 from tensorkiln._engine import Engine
+from tensorkiln._engine import expect_engine as expect_engine
 from tensorkiln._errors import InputError
 from tensorkiln._files import FileModel, is_file_model, open_file_model, pytorch_output_names
 from tensorkiln._host import arrays_in, copy_of, is_array, to_host
 from tensorkiln._options import FilePath, path_text
+from tensorkiln._other_side import is_self_check
 from tensorkiln._page import Report
 from tensorkiln._profile import Call
 from tensorkiln._progress import shows_progress
-from tensorkiln._signature import example_arguments
 from tensorkiln._structure import map_tensors
-
-#: As a `reference`, it asks for a comparison with TensorKiln's own.
-SELF_CHECK = "self"
 
 _Record = TypeVar("_Record")
 
@@ -139,7 +137,7 @@ def verify(
     if inputs is None and not kwargs and recording is not None and engine.inputs:
         recorded = [_recorded_input(recording, port.name) for port in engine.inputs]
         inputs, kwargs = engine._signature.unflatten(recorded)
-    args, named = call_arguments(engine, inputs, kwargs)
+    args, named = engine._signature.call_arguments(inputs, kwargs)
     hosts = list(map(to_host, engine._signature.flatten(args, named)))
     _native.HostRunner(engine._model).run(hosts)  # Its errors for bad inputs are the clearest.
 
@@ -171,30 +169,6 @@ def verify(
         result = reference(*args, **named) if callable(reference) else reference
         other.set_outputs(list(map(to_host, arrays_in(result))))
     return _parse(*_native.verify(engine._model, source, hosts, other, folder, notes))
-
-
-def expect_engine(engine: object) -> None:
-    if not isinstance(engine, Engine):
-        raise InputError(f"engine must come from compile or load; got {type(engine).__name__}")
-
-
-def is_self_check(reference: object) -> bool:
-    return isinstance(reference, str) and reference == SELF_CHECK
-
-
-def call_arguments(
-    engine: Engine, inputs: object, kwargs: Mapping[str, Any] | None
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """A list or a mapping holds the arguments, unless the engine takes one as its only argument."""
-    if kwargs is not None and not isinstance(kwargs, Mapping):
-        raise InputError(f"kwargs must be a mapping; got {type(kwargs).__name__}")
-    trees = list(engine._signature.arguments.values())
-    takes_container = len(trees) - len(kwargs or ()) == 1 and trees[0]["kind"] != "tensor"
-    if isinstance(inputs, Mapping) and not takes_container:
-        return (), {**inputs, **(kwargs or {})}
-    if isinstance(inputs, list) and not takes_container:
-        inputs = tuple(inputs)
-    return example_arguments(inputs), dict(kwargs or {})
 
 
 def _read_recording(reference: object) -> Mapping[str, Any] | None:
