@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln._engine import Engine
+from tensorkiln._engine import Engine, expect_engine
 from tensorkiln._errors import InputError
 from tensorkiln._page import Report
 from tensorkiln._signature import example_arguments
@@ -64,6 +64,7 @@ def benchmark(
     seconds: float = 1.0,
 ) -> Benchmark:
     """Calls `engine(*inputs, **kwargs)` from `concurrency` threads for about `seconds`."""
+    expect_engine(engine)
     if not isinstance(concurrency, int) or concurrency < 1:
         raise InputError(f"concurrency must be an integer of 1 or more; got {concurrency!r}")
     args, named = example_arguments(inputs), kwargs or {}

@@ -127,6 +127,12 @@ def test_a_profiler_hears_each_kernels_name_through_nvtx(tmp_path, monkeypatch):
     assert ranges(calls=3)[-3 * len(steps) :] == 3 * recorded
 
 
+@pytest.mark.parametrize("measure", [tk.benchmark, tk.profile])
+def test_a_model_in_place_of_its_engine_is_named(measure):
+    with pytest.raises(tk.InputError, match="engine must come from compile or load; got ReLU"):
+        measure(torch.nn.ReLU(), torch.ones(2))
+
+
 def test_bad_arguments_are_named():
     engine = tk.compile(torch.neg, torch.ones(2), target="cpu")
     with pytest.raises(tk.InputError, match="calls must be"):
