@@ -1,4 +1,4 @@
-"""Capture from PyTorch. Only `compile` imports this package, and with it `torch`."""
+"""Capture from PyTorch. It imports PyTorch, so import it only once a model needs it."""
 
 from tensorkiln._torch.check import check_engine
 from tensorkiln._torch.pipeline import import_source, open_source
