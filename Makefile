@@ -8,11 +8,12 @@ PYTHON := $(VENV)/bin/python
 BUILD_PACKAGES := g++ cmake ninja-build python3-dev python3-venv libfmt-dev nlohmann-json3-dev \
   libxxhash-dev libhwy-dev libdnnl-dev libcli11-dev libminizip-dev zlib1g-dev libgtest-dev \
   libprotobuf-dev protobuf-compiler libstb-dev
-TEST_PACKAGES := chromium dataset-fashion-mnist git
 # The newer clang-tidy is much faster, where there is one.
-LINT_PACKAGES = clang-format $(shell apt-cache show clang-tidy-22 >/dev/null 2>&1 \
-  && echo clang-tidy-22 || echo clang-tidy)
-CXX_FILES = $(shell find include src python/binding tests/cpp examples \
+LLVM = $(shell apt-cache show clang-tidy-22 >/dev/null 2>&1 && echo -22)
+SANITIZER_PACKAGES = clang$(LLVM) libclang-rt$(LLVM)-dev libomp-dev
+TEST_PACKAGES = chromium dataset-fashion-mnist git $(SANITIZER_PACKAGES)
+LINT_PACKAGES = clang-format clang-tidy$(LLVM)
+CXX_FILES = $(shell find include src python/binding tests/cpp tests/fuzz examples \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh')
 
 .PHONY: demo test test-thorough test-opinfo test-torch-versions test-models draw-models lint format bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported build packages clean
@@ -28,18 +29,18 @@ test test-thorough: build
 	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
 	  -n $(JOBS) --dist worksteal -m "$(MARKS)"
 	$(RAY_TESTS) -m "$(MARKS)"
-	$(MAKE) --no-print-directory test-release
+	$(MAKE) --no-print-directory test-release test-address
 
 # In one process, since they share a cluster of two nodes.
 RAY_TESTS = OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q --disable-warnings tests/python/cluster_*.py
-.PHONY: test-ray bench-refit
+.PHONY: test-ray bench-refit bench-startup
 test-ray: TARGETS = _native
 test-ray: build
 	$(RAY_TESTS) $(ARGS)
 
-bench-refit: TARGETS = _native
-bench-refit: build
-	$(PYTHON) benchmarks/refit.py $(ARGS)
+bench-refit bench-startup: TARGETS = _native
+bench-refit bench-startup: bench-%: build
+	$(PYTHON) benchmarks/$*.py $(ARGS)
 
 # The wheel comes from the build that is there. cmake/wheel.cmake says why OpenMP is left alone.
 .PHONY: dist test-release test-install
@@ -191,19 +192,46 @@ bench-load bench-scale bench-interrupts test-large-tensors: TARGETS = _native
 bench-load bench-scale bench-interrupts: bench-%: build
 	$(PYTHON) benchmarks/$*.py $(ARGS)
 
-# LLVM's OpenMP tells ThreadSanitizer how its threads wait for each other.
-.PHONY: test-threads
-CALLS ?= 4000
-test-threads: $(VENV)/installed
-	@scripts/install-packages clang-22 libclang-rt-22-dev libomp-dev
-	CXX=clang++-22 cmake -S . -B $(BUILD)/threads -G Ninja -DTENSORKILN_SANITIZE=thread \
-	  -DPython_EXECUTABLE="$(abspath $(PYTHON))"
-	cmake --build $(BUILD)/threads -j $(JOBS) --target tensorkiln_threads
-	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 TENSORKILN_TEST_CALLS=$(CALLS) \
-	  KMP_BLOCKTIME=1 $(BUILD)/threads/bin/tensorkiln_threads --gtest_filter='Threads.*'
-
 test-large-tensors: build
 	$(PYTHON) -m pytest -q tests/python/sweep_large_tensors.py $(ARGS)
+
+# Builds the targets $(2) in $(BUILD)/$(1), under the sanitizers that cmake/sanitizers.cmake calls $(1).
+define build_sanitized
+	@scripts/install-packages $(SANITIZER_PACKAGES)
+	test -f $(BUILD)/$(1)/build.ninja || CXX=clang++$(LLVM) cmake -S . -B $(BUILD)/$(1) -G Ninja \
+	  -DTENSORKILN_SANITIZE=$(1) -DPython_EXECUTABLE="$(abspath $(PYTHON))" $(3)
+	cmake --build $(BUILD)/$(1) -j $(JOBS) --target $(2)
+endef
+
+.PHONY: test-address test-threads fuzz fuzzer
+test-address: $(VENV)/installed
+	$(call build_sanitized,address,tensorkiln_tests tensorkiln_fuzz,-DTENSORKILN_TESTS=ON)
+	seq 0 $$(($(JOBS) - 1)) | KMP_BLOCKTIME=0 xargs -P $(JOBS) -I{} env GTEST_TOTAL_SHARDS=$(JOBS) \
+	  GTEST_SHARD_INDEX={} $(BUILD)/address/bin/tensorkiln_tests --gtest_brief=1
+	for corpus in tests/fuzz/corpus/*; do \
+	  $(BUILD)/address/bin/tensorkiln_fuzz --reader=$${corpus##*/} $$corpus/* 2>$(BUILD)/replay.log \
+	    || { tail -n 60 $(BUILD)/replay.log; exit 1; }; done
+
+# LLVM's OpenMP tells ThreadSanitizer how its threads wait for each other.
+CALLS ?= 4000
+test-threads: $(VENV)/installed
+	$(call build_sanitized,thread,tensorkiln_threads)
+	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 TENSORKILN_TEST_CALLS=$(CALLS) \
+	  KMP_BLOCKTIME=1 $(BUILD)/thread/bin/tensorkiln_threads --gtest_filter='Threads.*'
+
+# An input that it finds at fault is left in $(BUILD)/fuzz. Once mended, add it to tests/fuzz/corpus.
+READERS ?= arrays engine mxnet onnx params shapes
+FUZZ_SECONDS ?= 900
+fuzz: TARGETS = _native
+fuzz: $(READERS:%=fuzz-%)
+fuzz-%: build fuzzer
+	$(PYTHON) tests/fuzz/seeds.py $(BUILD)/fuzz/corpus $*
+	$(BUILD)/fuzz/bin/tensorkiln_fuzz --reader=$* -max_total_time=$(FUZZ_SECONDS) -max_len=8000 \
+	  -rss_limit_mb=4096 -print_final_stats=1 -artifact_prefix=$(BUILD)/fuzz/$*- \
+	  $(BUILD)/fuzz/corpus/$* tests/fuzz/corpus/$*
+
+fuzzer: $(VENV)/installed
+	$(call build_sanitized,fuzz,tensorkiln_fuzz)
 
 # The lock lets several commands share the build folder.
 build: $(BUILD)/build.ninja
