@@ -39,7 +39,7 @@ std::shared_ptr<const CompiledModel> prepare(
     stretch = frontends::spell_grid_samples(std::move(stretch));
     stretch = target.lower(lower_quantized(std::move(stretch), log), data.numerics, log);
     report_progress("planning", 0, 0);
-    return make_plan(std::move(stretch), abilities, log);
+    return make_plan(stretch, abilities, log);
   };
   Routines routines = make_routines(partitions ? partitions->rest() : data.graph, plan, log);
   routines.delegate = partitions;

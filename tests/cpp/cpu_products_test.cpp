@@ -67,7 +67,8 @@ Value add_epilogue(Random& random, Model& model, Value y, bool is_image = true) 
 Value add_conv(Random& random, Model& model, Value x, const ops::Conv& conv, std::int64_t filters) {
   Ints sizes{filters, model.b.size(x, 1).value() / conv.groups};
   sizes.insert(sizes.end(), conv.window.size.begin(), conv.window.size.end());
-  const double size = 2 / std::sqrt(static_cast<double>(product(sizes) / filters));
+  const std::int64_t terms = product(sizes) / filters;
+  const double size = 2 / std::sqrt(static_cast<double>(terms));
   return model.b.emit(conv, {x, model.weight(random.tensor(sizes, -size, size))});
 }
 
@@ -265,10 +266,14 @@ TEST(CpuProducts, OneDnnTakesAnyWindowLayoutAndEpilogue) {
 TEST(CpuProducts, KeepTensorsOfTwoGibibytesFromOneDnn) {
   const Preferring preferring("oneDNN");
   Random random(1);
-  Model model;
-  const Value x = image_input(model, {1, 32, 4096, 4096});
-  image_output(model, add_conv(random, model, x, {square_window(2, 1, 1, 0)}, 16));
-  EXPECT_EQ(build(model.graph)->built().kernels(), std::vector<std::string>{"tiled"});
+  const auto first_kernel = [&](std::int64_t side) {
+    Model model;
+    const Value x = image_input(model, {1, 32, side, side});
+    image_output(model, add_conv(random, model, x, {square_window(2, 1, 1, 0)}, 16));
+    return build(model.graph)->built().kernels().at(0);
+  };
+  if (!first_kernel(64).starts_with("oneDNN")) GTEST_SKIP() << "this build has no oneDNN";
+  EXPECT_EQ(first_kernel(4096), "tiled");
 }
 
 /// At sizes that are cut into blocks and shared among threads. The reference would be slow.

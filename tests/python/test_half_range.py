@@ -1,5 +1,7 @@
 """Values that leave FP16's range on the way to a result that is inside it."""
 
+import itertools
+
 import pytest
 import torch
 from backends import Net, run_pytorch
@@ -82,30 +84,34 @@ def test_an_infinite_factor_is_not_folded_into_weights(fp32_backend):
     fp32_backend.check(Net(lambda net, x: net.conv(x) * factor, conv=nn.Conv2d(8, 3, 1)), image(1))
 
 
-#: The largest results of the trained models' feed-forward layers: their names' ending, which of
-#: them come near it, and the value.
+#: The largest results of the trained models' feed-forward blocks: the ending of their first layers'
+#: names, which of them come near it, and the value.
 TRAINED_PEAKS = {
-    "t5": ("DenseReluDense.wo", slice(None), 28_800),
-    "bert": ("output.dense", slice(-1, None), 906),
+    "t5": ("DenseReluDense.wi", slice(None), 28_800),
+    "bert": ("intermediate.dense", slice(-1, None), 906),
 }
 
 
 @pytest.mark.parametrize("small", [True, pytest.param(False, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("name", TRAINED_PEAKS)
 def test_seeded_transformers_with_trained_ranges_give_no_nan(name, small, half_backend):
-    """As in the trained models, a few features of a few tokens carry the large values."""
+    """As in the trained models, a unit that fires for one token writes the large value.
+
+    It is firmly off for the others. Were their values sums of large terms that cancel, the
+    rounding of one number would decide the whole error, PyTorch's as well as ours.
+    """
     seeded = TRANSFORMERS[name].reference(small)
     ending, chosen, peak = TRAINED_PEAKS[name]
-    layers = [each for path, each in seeded.model.named_modules() if path.endswith(ending)]
+    linears = [each for each in seeded.model.named_modules() if isinstance(each[1], nn.Linear)]
+    blocks = {a: b for (path, a), (_, b) in itertools.pairwise(linears) if path.endswith(ending)}
+    layers = list(blocks)
 
     def enlarge(layer, args):
-        feature = layers.index(layer)
+        unit = layers.index(layer)
         tokens = args[0].flatten(0, 1)
-        # Deep in a seeded model a row's tokens are alike. Had all rows the large value, the norm
-        # that follows would leave only its sign.
-        usual = functional.normalize(args[0][-1].mean(0), dim=0)
-        peculiar = tokens[0] - (tokens[0] @ usual) * usual
-        layer.weight[feature] = peculiar * peak / (tokens @ peculiar).abs().max()
+        wanted = torch.tensor([10.0] + [-10.0] * (len(tokens) - 1))
+        layer.weight[unit] = torch.linalg.pinv(tokens) @ wanted
+        blocks[layer].weight[unit, unit] = peak / layer.forward(tokens)[:, unit].max()
 
     hooks = [layer.register_forward_pre_hook(enlarge) for layer in layers[chosen]]
     run_pytorch(seeded.model, *seeded.inputs)

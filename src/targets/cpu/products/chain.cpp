@@ -123,7 +123,8 @@ class ChainKernel final : public Kernel {
 
   void run(const Memory& memory, Shares* shares) const {
     const std::int64_t height = depthwise_.output_size().rows;
-    const double cycles = depthwise_.line_cycles() * static_cast<double>(height / bands_);
+    const std::int64_t rows_of_a_band = height / bands_;
+    const double cycles = depthwise_.line_cycles() * static_cast<double>(rows_of_a_band);
     parallel_items(images_ * bands_, cycles, [&](std::int64_t item, int thread) {
       run_band(memory, item / bands_, part_of(height, bands_, item % bands_),
                reinterpret_cast<float*>(memory.scratch) + thread * room_,
