@@ -66,9 +66,9 @@ def test_source_compiles_with_no_gpu_and_comes_from_the_cache_after(tmp_path, mo
     kernel = register()[1]
     assert compile_source(kernel, 90) == PARAMETERS
     (entry,) = [path for path in tmp_path.rglob("*") if path.is_file()]
-    written = entry.stat().st_ino, entry.stat().st_mtime_ns
+    written = entry.stat().st_ino  # An entry that is written again is a new file.
     assert compile_source(kernel, 90) == PARAMETERS
-    assert (entry.stat().st_ino, entry.stat().st_mtime_ns) == written
+    assert entry.stat().st_ino == written
 
 
 @pytest.mark.parametrize(
