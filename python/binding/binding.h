@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "tensorkiln/tensor.h"
+#include "text.h"
 
 namespace tensorkiln::python {
 

@@ -1,6 +1,5 @@
 #include "data.h"
 
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "frontends/common/user_converters.h"
@@ -17,9 +16,7 @@ nb::object to_python(const Datum& datum) {
   if (const auto* size = datum.as<Dim>()) {
     return size->is_static() ? nb::cast(size->value()) : nb::cast(Dim(*size));
   }
-  if (const auto* text = datum.as<std::string>()) {
-    return nb::steal(PyUnicode_DecodeUTF8(text->data(), std::ssize(*text), "surrogateescape"));
-  }
+  if (const auto* text = datum.as<std::string>()) return nb::cast(*text);
   if (const auto* items = datum.as<Data>()) {
     nb::list list;
     for (const Datum& item : *items) list.append(to_python(item));
@@ -38,10 +35,7 @@ Datum to_datum(nb::handle object) {
     TK_RULE(nb::try_cast(object, whole), "{} does not fit in int64", nb::str(object).c_str());
     return whole;
   }
-  if (nb::isinstance<nb::str>(object)) {
-    const auto bytes = nb::cast<nb::bytes>(object.attr("encode")("utf-8", "surrogateescape"));
-    return std::string(bytes.c_str(), bytes.size());
-  }
+  if (nb::isinstance<nb::str>(object)) return nb::cast<std::string>(object);
   if (nb::isinstance<Dim>(object)) return nb::cast<Dim>(object);
   if (nb::isinstance<Value>(object)) return nb::cast<Value>(object);
   if (nb::isinstance<nb::list>(object)) {

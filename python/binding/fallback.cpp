@@ -1,7 +1,6 @@
 // Runs an engine's PyTorch partitions. Tensors cross both ways by DLPack, with no copy.
 
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/string.h>
 
 #include "binding.h"
 #include "runtime/external.h"

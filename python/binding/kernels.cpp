@@ -1,7 +1,6 @@
 // Custom kernels: CUDA source that is given from Python, and plugins.
 
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "compiler/plugins/loader.h"

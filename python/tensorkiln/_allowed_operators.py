@@ -13,10 +13,11 @@ COMPUTING_NAMESPACES = _words("aten prims torchvision torchaudio onnx quantized_
 #: The rest of PyTorch's own: files, the network, the state of the process, and its internals. Any
 #: other namespace exists only because the user's program, or a library of it, registered it.
 CLOSED_NAMESPACES = _words("""
-    _c10d_functional _c10d_functional_autograd _dtensor _inductor_test _quantized _test c10d
-    c10d_functional cuda debug_mode_ops debugprims export flex_lib fsdp higher_order image inductor
-    mkl mkldnn mkldnn_prepacked onednn onnx_symbolic prepacked prim profiler quantization quantized
-    rngprims sparse static_runtime streams symm_mem torchaudio_sox torchcodec_ns video_reader
+    _c10d_functional _c10d_functional_autograd _dtensor _inductor_debug _inductor_test _quantized
+    _test bucketing c10d c10d_functional cplib cuda debug_mode_ops debugprims export flex_lib fsdp
+    higher_order image inductor mkl mkldnn mkldnn_prepacked onednn onnx_symbolic prepacked prim
+    profiler quantization quantized rngprims sparse static_runtime streams symm_mem torch_attn
+    torchaudio_sox torchcodec_ns triton video_reader
 """)
 
 # The beginnings of the private names that public functions are decomposed into.

@@ -34,7 +34,7 @@ ARITHMETIC: Mapping[str, Callable[..., Any]] = {
     "sym_max": max,
     "sym_min": min,
     "sym_not": operator.not_,
-    "sym_sum": sum,
+    "sym_sum": lambda *numbers: sum(numbers),
 }
 
 #: Calls an operator that writes its arguments on copies of them.
@@ -46,16 +46,22 @@ _Argument = Callable[[list[Any]], Any]
 def _on_numbers(name: str) -> Callable[..., Any]:
     """Python's integers and lists could grow to any size, and so must fit a tensor's sizes."""
     function = ARITHMETIC[name]
-    if name in ("getitem", "sym_sum"):
+    if name == "getitem":
         return function
 
     def checked(*numbers: Any) -> Any:
+        if name == "sym_sum" and len(numbers) == 1 and isinstance(numbers[0], list | tuple):
+            numbers = tuple(numbers[0])
         are_small = all(
             isinstance(each, float | complex) or (isinstance(each, int) and each.bit_length() <= 64)
             for each in numbers
         )
-        is_power = name == "pow" and all(isinstance(each, int) for each in numbers)
-        if not are_small or (is_power and abs(numbers[0]) > 1 and numbers[1] > 64):
+        are_two_integers = [isinstance(each, int) for each in numbers[:2]] == [True, True]
+        grows = are_two_integers and (
+            (name == "pow" and abs(numbers[0]) > 1 and numbers[1] > 64)
+            or (name == "round" and numbers[1] < -64)
+        )
+        if not are_small or grows:
             raise InputError(f"{name} in a PyTorch partition takes numbers that fit 64 bits")
         return function(*numbers)
 

@@ -12,8 +12,10 @@ A tree is JSON, so that it can be stored in an engine file. Each node is a dict 
 
 import dataclasses
 import enum
+import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections import ChainMap, Counter, OrderedDict, UserDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from tensorkiln._errors import InputError, UnsupportedError
@@ -165,25 +167,38 @@ def rebuild(tree: Tree, tensors: Iterator[Any], classes: Classes) -> Any:
     fields = dict(zip(tree["keys"], items, strict=True))
     if kind == "dict":
         return fields
-    return make_record(classes.get(tree["type"]) or _imported_class(tree["type"]), fields)
+    if tree["type"] in classes:
+        return make_record(classes[tree["type"]], fields)
+    named = _imported_class(tree["type"])  # The name may come from a stranger's file.
+    return make_record(named, fields) if named and _only_holds(named, fields) else Output(fields)
 
 
 def _imported_class(name: str) -> type | None:
-    """Finds a plain container class without importing anything, so a file can run no code."""
     module, _, path = name.partition(":")
     found: object = sys.modules.get(module)
     for part in path.split("."):
         found = getattr(found, "__dict__", {}).get(part)
-    if not isinstance(found, type):
-        return None
-    is_named_tuple = issubclass(found, tuple) and bool(_field_names(found))
-    is_plain = is_named_tuple or dataclasses.is_dataclass(found) or module == "collections"
-    return found if is_plain else None
+    return found if isinstance(found, type) else None
+
+
+def _only_holds(kind: type, keys: Iterable[Any]) -> bool:
+    """Whether `make_record` fills it, and Python drops it, without running code of the class's."""
+    if kind in (OrderedDict, UserDict, ChainMap, Counter):
+        return True
+    if hasattr(kind, "__del__"):
+        return False
+    if issubclass(kind, tuple):
+        is_native = not any(inspect.isfunction(getattr(kind, f)) for f in ("__new__", "__init__"))
+        return bool(_field_names(kind)) and (hasattr(kind, "_fields") or is_native)
+    if not dataclasses.is_dataclass(kind) or inspect.isfunction(kind.__new__):
+        return False
+    members = (inspect.getattr_static(kind, key, None) for key in keys)
+    return {*keys} <= {field.name for field in dataclasses.fields(kind)} and all(
+        inspect.ismemberdescriptor(each) or not inspect.isdatadescriptor(each) for each in members
+    )
 
 
 def make_record(kind: Any, fields: dict[Any, Any]) -> Any:
-    if kind is None:
-        return Output(fields)
     if issubclass(kind, tuple):
         if _field_names(kind) != tuple(fields):
             return Output(fields)
@@ -198,7 +213,8 @@ def make_record(kind: Any, fields: dict[Any, Any]) -> Any:
         for name, value in fields.items():
             object.__setattr__(record, name, value)
             if isinstance(record, dict):
-                record[name] = value
+                base: Any = OrderedDict if isinstance(record, OrderedDict) else dict
+                base.__setitem__(record, name, value)
         return record
     try:
         return kind(fields)

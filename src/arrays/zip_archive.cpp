@@ -113,6 +113,9 @@ struct MemoryFile {
 void check_writing(bool ok) { TK_REQUIRE(Error, ok, "cannot make a zip archive"); }
 
 void write_member(zipFile archive, const ZipMember& member) {
+  TK_REQUIRE(InputError, member.name.find('\0') == std::string::npos && member.name.size() < 0xffff,
+             "a zip archive cannot hold the name {:?}, which has a NUL or 65,535 bytes",
+             member.name.substr(0, 80));
   constexpr int kStored = 0;
   const bool needs_zip64 = member.bytes.size() >= 0xffffffff;
   zip_fileinfo info{};

@@ -1,6 +1,7 @@
 #include "ops/conv.h"
 
 #include "ir/elements.h"
+#include "support/progress.h"
 
 namespace tensorkiln::ops {
 namespace {
@@ -35,6 +36,7 @@ Tensor Conv::evaluate(const Tensors& inputs) const {
   auto* pixel = result.as<double>();
   for (std::int64_t n = 0; n < sizes[0]; ++n) {
     for_each_index(spatial(sizes), [&](const Ints& position) {
+      poll_interrupt();
       std::fill_n(pixel, filters, 0.0);
       window.for_each_tap(position, spatial(x.sizes), [&](std::int64_t tap, std::int64_t at) {
         for (std::int64_t k = 0; k < filters; ++k) {

@@ -1,6 +1,7 @@
 #include "ops/matmul.h"
 
 #include "ir/elements.h"
+#include "support/progress.h"
 
 namespace tensorkiln::ops {
 namespace {
@@ -36,6 +37,7 @@ Tensor MatMul::evaluate(const Tensors& inputs) const {
     const Tensor b = inputs[1].dense(kCarrierType<T>, by_column);
     const Tensor result = Tensor::empty(kCarrierType<T>, sizes);
     for (std::int64_t row = 0; row < rows; ++row) {
+      poll_interrupt();
       const std::int64_t matrix = b.rank() == 2 ? 0 : row / sizes.end()[-2];
       const auto* left = a.as<Wrapping>() + row * depth;
       for (std::int64_t column = 0; column < columns; ++column) {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ir/elements.h"
+#include "support/progress.h"
 
 namespace tensorkiln::ops {
 namespace {
@@ -50,6 +51,7 @@ Tensor Pool::evaluate(const Tensors& inputs) const {
 
   auto* next = result.as<double>();
   for_each_index(result.sizes, [&](const Ints& index) {
+    poll_interrupt();
     const double* corner = x.as<double>() + index[0] * x.strides[0] + index[1] * x.strides[1];
     Ints counts(rank);
     Ints strides(rank);

@@ -1,5 +1,7 @@
 #include "ops/suppress.h"
 
+#include "support/progress.h"
+
 namespace tensorkiln::ops {
 namespace {
 
@@ -20,6 +22,7 @@ void suppress(const T* boxes, const std::int64_t* groups, double threshold, std:
               std::uint8_t* is_kept) {
   std::map<std::int64_t, std::vector<const T*>> kept;
   for (std::int64_t i = 0; i < count; ++i) {
+    poll_interrupt();
     const T* box = boxes + 4 * i;
     std::vector<const T*>& rivals = kept[groups[i]];
     is_kept[i] = groups[i] >= 0 &&

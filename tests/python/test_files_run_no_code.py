@@ -1,9 +1,13 @@
 """What a stranger's file can name, and what it cannot make the process do."""
 
+import collections
+import dataclasses
 import json
 import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,7 +86,14 @@ def test_a_forged_engine_is_refused_as_it_loads(split_file, key, error):
 
 
 @pytest.mark.parametrize(
-    ("name", "operands"), [("pow", (9, 2**40)), ("mul", ([0], 2**40)), ("mod", ("%9999999d", 1))]
+    ("name", "operands"),
+    [
+        ("pow", (9, 2**40)),
+        ("mul", ([0], 2**40)),
+        ("mod", ("%9999999d", 1)),
+        ("round", (1, -(2**40))),
+        ("sym_sum", ([[0], [0]], [])),
+    ],
 )
 def test_arithmetic_on_sizes_cannot_fill_the_memory(name, operands):
     partition = _fallback.load(program(f"python::{name}", *operands).encode(), "cpu")
@@ -97,19 +108,58 @@ def test_every_namespace_of_pytorch_has_been_judged():
         "print(*{each.name.partition('::')[0] for each in torch._C._jit_get_all_schemas()})"
     )
     present = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    # Many are registered only by a later import.
+    definition = re.compile(r'Library\(\s*"(\w+)",\s*"(?:DEF|FRAGMENT)"|_op\(\s*"(\w+)::')
+    for path in Path(torch.__file__).parent.rglob("*.py"):
+        if "testing" not in path.parts:
+            code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", path.read_text())
+            present |= {"".join(names) for names in definition.findall(code)}
     judged = {*_allowed_operators.COMPUTING_NAMESPACES, *_allowed_operators.CLOSED_NAMESPACES}
     assert "aten" in present
     assert present - judged == set()
 
 
-def test_loading_unpickles_imports_and_executes_nothing(split_file):
-    """The results' class is forged to be one whose module is not imported."""
-    manifest, *rest = read_sections(split_file)
+def forge_result(path, name, key="y"):
+    manifest, *rest = read_sections(path)
     manifest = json.loads(manifest)
     structure = json.loads(manifest["call_structure"])
-    record = {"kind": "record", "type": "this:Zen", "keys": ["y"], "items": [{"kind": "tensor"}]}
+    record = {"kind": "record", "type": name, "keys": [key], "items": [{"kind": "tensor"}]}
     manifest["call_structure"] = json.dumps(structure | {"result": record})
-    write_sections(split_file, [json.dumps(manifest).encode(), *rest])
+    write_sections(path, [json.dumps(manifest).encode(), *rest])
+
+
+def result_class(**members):
+    return dataclasses.make_dataclass("Result", ["y"], namespace=members)
+
+
+def nothing(*_):
+    return None
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "is_made"),
+    [
+        (result_class(), "y", True),
+        (collections.namedtuple("Result", "y"), "y", True),
+        (collections.OrderedDict, "y", True),
+        (result_class(), "__class__", False),
+        (result_class(__del__=nothing), "y", False),
+        (result_class(__new__=nothing), "y", False),
+        (result_class(y=property(nothing, nothing)), "y", False),
+        (type("Result", (tuple,), {"__match_args__": ("y",), "__init__": nothing}), "y", False),
+        (collections.deque, "y", False),
+    ],
+)
+def test_a_results_class_is_used_only_if_it_runs_nothing(
+    split_file, monkeypatch, kind, key, is_made
+):
+    monkeypatch.setattr(collections, "Named", kind, raising=False)
+    forge_result(split_file, "collections:Named", key)
+    assert type(tk.load(split_file)(torch.zeros(3))) is (kind if is_made else tk.Output)
+
+
+def test_loading_unpickles_imports_and_executes_nothing(split_file):
+    forge_result(split_file, "this:Zen")
     tk.load(split_file)(torch.zeros(3))  # Python's own imports are over after this.
 
     events = []
@@ -173,3 +223,25 @@ def test_names_stay_text_on_pages_and_never_name_files(hostile_model, tmp_path, 
     page = (folder / "page.html").read_text()
     assert "MARK" in page
     assert "<MARK" not in page
+
+
+def test_a_name_that_an_archive_would_cut_short_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = parse("g (float[2] x) => (y, z) { y = Relu(x) z = Neg(x) }")
+    for node, output in zip(model.graph.node, model.graph.output, strict=True):
+        output.name = node.output[0] = f"same\0{output.name}"
+    tk.compile(model, target="cpu", check=False).save("net.kiln")
+    np.save("x.npy", normal(2))
+    assert "NUL" in tensorkiln("run", "net.kiln", "x.npy", "-o", "y.npz", status=1).stderr
+    assert not Path("y.npz").exists()
+
+
+def test_names_need_not_be_utf8(tmp_path):
+    model = parse("g (float[2] xxxx) => (y) { y = Relu(xxxx) }")
+    model.graph.node[0].name = "xxxx"
+    (tmp_path / "net.onnx").write_bytes(model.SerializeToString().replace(b"xxxx", b"caf\xe9"))
+    name = b"caf\xe9".decode(errors="surrogateescape")
+    tk.compile(tmp_path / "net.onnx", target="cpu", check=False).save(tmp_path / name)
+    engine = tk.load(tmp_path / name)
+    assert name in str(engine.plan)
+    assert engine.run({name: np.float32([-1, 2])})["y"].tolist() == [0, 2]

@@ -25,4 +25,4 @@ def test_fashion_mnist_is_evaluated(monkeypatch, capsys):
     with pytest.raises(SystemExit) as stop:
         run_example("evaluate_fashion_mnist.py", monkeypatch)
     assert stop.value.code == 0
-    assert capsys.readouterr().out.count("10,000") == 2
+    assert capsys.readouterr().out.count(": 10000 samples") == 2

@@ -51,7 +51,7 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to)
 /// Takes a line from the other cores' caches before it is written.
 HWY_INLINE void prefetch_to_write(const float* at) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm volatile("prefetchw %a0" : : "p"(at));
+  asm volatile("prefetchw (%0)" : : "r"(at));
 #else
   __builtin_prefetch(at, 1);
 #endif
