@@ -28,15 +28,15 @@ test test-thorough: build
 	OMP_WAIT_POLICY=passive $(BUILD)/bin/tensorkiln_tests --gtest_brief=1
 	TENSORKILN_BUILD="$(abspath $(BUILD))" OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q \
 	  -n $(JOBS) --dist worksteal -m "$(MARKS)"
-	$(RAY_TESTS) -m "$(MARKS)"
-	$(MAKE) --no-print-directory test-release test-address
+	$(MAKE) --no-print-directory -j 2 --output-sync test-ray test-release RAY_MARKS="$(MARKS)"
+	$(MAKE) --no-print-directory test-address
 
 # In one process, since they share a cluster of two nodes.
-RAY_TESTS = OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q --disable-warnings tests/python/cluster_*.py
 .PHONY: test-ray bench-refit bench-startup
 test-ray: TARGETS = _native
 test-ray: build
-	$(RAY_TESTS) $(ARGS)
+	OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q --disable-warnings -m "$(RAY_MARKS)" \
+	  tests/python/cluster_*.py $(ARGS)
 
 bench-refit bench-startup: TARGETS = _native
 bench-refit bench-startup: bench-%: build
@@ -204,13 +204,15 @@ define build_sanitized
 endef
 
 .PHONY: test-address test-threads fuzz fuzzer
+# Sanitized code is slow, so the seeded tests try one in so many of their seeds.
+ONE_IN ?= 5
 test-address: $(VENV)/installed
 	$(call build_sanitized,address,tensorkiln_tests tensorkiln_fuzz,-DTENSORKILN_TESTS=ON)
-	seq 0 $$(($(JOBS) - 1)) | KMP_BLOCKTIME=0 xargs -P $(JOBS) -I{} env GTEST_TOTAL_SHARDS=$(JOBS) \
-	  GTEST_SHARD_INDEX={} $(BUILD)/address/bin/tensorkiln_tests --gtest_brief=1
-	for corpus in tests/fuzz/corpus/*; do \
-	  $(BUILD)/address/bin/tensorkiln_fuzz --reader=$${corpus##*/} $$corpus/* 2>$(BUILD)/replay.log \
-	    || { tail -n 60 $(BUILD)/replay.log; exit 1; }; done
+	seq 0 $$(($(JOBS) - 1)) | KMP_BLOCKTIME=0 TENSORKILN_TEST_ONE_IN=$(ONE_IN) xargs -P $(JOBS) -I{} \
+	  env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX={} $(BUILD)/address/bin/tensorkiln_tests --gtest_brief=1
+	for reader in $(READERS); do \
+	  $(BUILD)/address/bin/tensorkiln_fuzz --reader=$$reader tests/fuzz/corpus/$$reader/* \
+	    2>$(BUILD)/replay.log || { tail -n 60 $(BUILD)/replay.log; exit 1; }; done
 
 # LLVM's OpenMP tells ThreadSanitizer how its threads wait for each other.
 CALLS ?= 4000

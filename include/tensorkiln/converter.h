@@ -11,7 +11,9 @@
 //
 // All of it is inline, over the C interface of plugin.h, so a plugin links to no library of ours.
 
+#include <list>
 #include <map>
+#include <mutex>
 
 #include "tensorkiln/graph.h"
 
@@ -68,10 +70,14 @@ class Registry {
       const auto length = static_cast<std::int64_t>(item.second.size());
       versions.push_back({item.first.c_str(), {KILN_TEXT, length, 0, item.second.data()}});
     }
-    auto kept = std::make_unique<Converter>(std::move(converter));
+    std::list<Converter> added{std::move(converter)};
     detail::check(host_, host_->add_converter(key.c_str(), when.target.c_str(), versions.data(),
-                                              versions.size(), convert, kept.get()));
-    static_cast<void>(kept.release());  // The host holds it from now on.
+                                              versions.size(), convert, &added.front()));
+    // The host points to it from now on.
+    static std::list<Converter> kept;
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    kept.splice(kept.end(), added);
   }
 
   /// `target` is "cpu" or "cuda". Throws InputError.

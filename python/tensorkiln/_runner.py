@@ -10,6 +10,8 @@ import numpy as np
 from tensorkiln import _native
 from tensorkiln._errors import DeviceError, InputError
 
+_PLAIN_DTYPES = frozenset(map(np.dtype, "?bBhilefd"))
+
 
 class Runner:
     """Safe from many threads: each call in flight has an execution of its own."""
@@ -26,6 +28,7 @@ class Runner:
         self._input_labels = [f"input '{name}'" for name, _, _ in inputs]
         self._output_labels = [f"output '{name}'" for name, _, _ in outputs]
         self._dtypes = [dtype for _, dtype, _ in outputs]
+        self._array_dtypes = None if "bfloat16" in self._dtypes else [*map(np.dtype, self._dtypes)]
         self._has_open_outputs = model.has_open_outputs()
         self._written = model.written_inputs()
         fixed = all(low == high for _, _, shape in outputs for low, high, _ in shape)
@@ -42,10 +45,12 @@ class Runner:
     ) -> list[Any]:
         """`out` has a tensor or None for each output. Torch tensors bring their own stream."""
         torch = self._torch
-        if torch is not None and out is None and not self._written:
-            inputs = torch.plain_capsules(tensors)
-        else:
-            inputs = None
+        inputs = None
+        if out is None and not self._written:
+            if torch is not None:
+                inputs = torch.plain_capsules(tensors)
+            if inputs is None and all(map(_is_plain_array, tensors)):
+                torch, inputs = None, list(tensors)
         if inputs is None:
             torch = self._torch_for([*tensors, *(out or ())])
             inputs = [
@@ -75,6 +80,8 @@ class Runner:
             if torch is not None and out is None:
                 results = torch.allocate(shapes)
                 outputs = list(map(torch.to_capsule, results))
+            elif out is None and self._array_dtypes is not None:
+                results = outputs = list(map(np.empty, shapes, self._array_dtypes))
             else:
                 results = [
                     self._allocate(index, shapes[index], torch) if given is None else given
@@ -187,6 +194,16 @@ def _addresses(tensor: Any) -> tuple[int, int]:
     return (
         start + sum(min(reach, 0) for reach in reaches),
         start + sum(max(reach, 0) for reach in reaches) + tensor.itemsize,
+    )
+
+
+def _is_plain_array(tensor: Any) -> bool:
+    """A quick test for the usual array, which `_expose_array` would leave as it is."""
+    return (
+        type(tensor) is np.ndarray
+        and tensor.dtype in _PLAIN_DTYPES
+        and tensor.flags.carray
+        and (tensor.ndim == 0 or min(tensor.strides) > 0)
     )
 
 

@@ -139,7 +139,7 @@ TEST(CpuScatter, AppliesUpdatesInOrder) {
 }
 
 TEST(CpuFormula, WalksAnyLayoutOnSeveralThreads) {
-  for (int seed = 0; seed < 40; ++seed) {
+  for (int seed = 0; seed < seeds_of(40); ++seed) {
     Random random(seed);
     Model model;
     Shape shape{2, 17, 33, random.among<std::int64_t>({1, 3, 64, 129})};
@@ -152,7 +152,7 @@ TEST(CpuFormula, WalksAnyLayoutOnSeveralThreads) {
 }
 
 TEST_P(CpuLoops, ReduceAnyAxesOfAnyLayout) {
-  for (int seed = 0; seed < 200; ++seed) {
+  for (int seed = 0; seed < seeds_of(200); ++seed) {
     Random random(seed);
     Model model;
     const Shape shape =
@@ -182,7 +182,7 @@ TEST_P(CpuLoops, LongSumsStayAccurate) {
 }
 
 TEST_P(CpuLoops, PoolAnyWindow) {
-  for (int seed = 0; seed < 100; ++seed) {
+  for (int seed = 0; seed < seeds_of(100); ++seed) {
     Random random(seed);
     Model model;
     Shape shape{random.between(1, 2), random.among<std::int64_t>({1, 3, 16, 21, 261})};
@@ -196,7 +196,7 @@ TEST_P(CpuLoops, PoolAnyWindow) {
 }
 
 TEST(CpuPad, FillsEveryBorder) {
-  for (int seed = 0; seed < 50; ++seed) {
+  for (int seed = 0; seed < seeds_of(50); ++seed) {
     Random random(seed);
     Model model;
     const auto amounts = [&] {

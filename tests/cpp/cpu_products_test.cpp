@@ -228,7 +228,7 @@ TEST_P(CpuLoops, EveryMethodTakesAwkwardSizesLayoutsAndFormulas) {
   if (GetParam() == HWY_SSSE3 || GetParam() == HWY_SSE4) GTEST_SKIP() << "it uses the plain loops";
   for (const Family& family : kFamilies) {
     const Preferring preferring(family.method);
-    for (int seed = 0; seed < family.count; ++seed) {
+    for (int seed = 0; seed < seeds_of(family.count); ++seed) {
       Random random(seed + 1000 * static_cast<int>(GetParam() % 97));
       const Graph graph = family.make(random);
       const BuildSetup setup{.abilities = {.conv_prologue = true}, .threads = 1 + seed % 3};
@@ -243,7 +243,7 @@ TEST(CpuProducts, RoundOnlyTheirFactorsInBfloat16) {
   for (const Family& family : kFamilies) {
     if (family.make == any_depthwise || family.method == std::string("winograd 4x4")) continue;
     const Preferring preferring(family.method);
-    for (int seed = 0; seed < family.count / 2; ++seed) {
+    for (int seed = 0; seed < seeds_of(family.count / 2); ++seed) {
       Random random(seed);
       const Graph graph = family.make(random);
       const BuildSetup setup{.abilities = {.conv_prologue = true}, .precision = DType::bfloat16};
@@ -256,7 +256,7 @@ TEST(CpuProducts, RoundOnlyTheirFactorsInBfloat16) {
 
 TEST(CpuProducts, OneDnnTakesAnyWindowLayoutAndEpilogue) {
   const Preferring preferring("oneDNN");
-  for (int seed = 0; seed < 300; ++seed) {
+  for (int seed = 0; seed < seeds_of(300); ++seed) {
     Random random(seed);
     const Graph graph = seed % 2 == 0 ? any_conv(random) : any_matmul(random);
     ASSERT_TRUE(kernels_agree(graph, random.inputs(graph), 1e-5)) << "seed " << seed;
@@ -278,7 +278,7 @@ TEST(CpuProducts, KeepTensorsOfTwoGibibytesFromOneDnn) {
 
 /// At sizes that are cut into blocks and shared among threads. The reference would be slow.
 TEST(CpuProducts, MethodsAgreeAtLargerSizes) {
-  for (int seed = 0; seed < 30; ++seed) {
+  for (int seed = 0; seed < seeds_of(30); ++seed) {
     Random random(seed);
     Model model;
     const auto groups = random.among<std::int64_t>({1, 1, 1, 2, 32, 100});
@@ -360,7 +360,7 @@ TEST_P(CpuLoops, BuiltInActivationsAreAccurateAndKeepNanAndInfinity) {
 }
 
 TEST_P(CpuLoops, NormalizeRowsOfAnyLengthAndLayout) {
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < seeds_of(60); ++seed) {
     Random random(seed);
     Model model;
     const auto length = random.among<std::int64_t>({1, 5, 16, 33, 2100});

@@ -36,6 +36,11 @@ Tensors Random::inputs(const Graph& graph, const Bindings& bindings) {
   });
 }
 
+int seeds_of(int count) {
+  const std::string one_in = environment_variable("TENSORKILN_TEST_ONE_IN");
+  return one_in.empty() ? count : std::max(count / std::stoi(one_in), 1);
+}
+
 Dim Model::symbol(const std::string& name, std::int64_t min, std::int64_t max, std::int64_t opt) {
   return graph.add_symbol(name, min, max, opt);
 }

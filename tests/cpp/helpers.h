@@ -30,6 +30,9 @@ class Random {
   std::mt19937_64 generator_;
 };
 
+/// How many of a test's seeds to try. TENSORKILN_TEST_ONE_IN thins them out for slow builds.
+int seeds_of(int count);
+
 /// A graph under construction.
 struct Model {
   Model() = default;

@@ -15,7 +15,7 @@ constexpr Abilities kLikeCuda{.half_precision = true, .conv_prologue = true};
 /// TENSORKILN_TEST_GRAPHS asks for a longer search.
 int graph_count() {
   const std::string asked = environment_variable("TENSORKILN_TEST_GRAPHS");
-  return asked.empty() ? 120 : std::stoi(asked);
+  return asked.empty() ? seeds_of(120) : std::stoi(asked);
 }
 
 template <class Check>

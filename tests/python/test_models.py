@@ -36,6 +36,9 @@ def test_model(name, small, backend):
     reference = reference_of(name, small)
     engine = reference.compile(backend)
     reference.check(backend, engine)
+    if backend.name == "cpu":
+        pairs = zip(engine.plan.steps, engine.plan.kernels, strict=True)
+        assert [step for step, kernel in pairs if "reference" in kernel] == []
     if name in COPY_FREE:
         assert engine.plan.activation_bytes <= 1.25 * engine.plan.peak_alive_bytes
         assert "copy" not in engine.plan.steps[1:]

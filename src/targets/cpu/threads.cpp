@@ -33,6 +33,7 @@ int usable_threads(int wanted) {
 }  // namespace
 
 int usable_cores() {
+  if (omp_get_proc_bind() == omp_proc_bind_false) return available_cores();
   // With OMP_PROC_BIND or OMP_PLACES, OpenMP has tied this thread to the first of its places.
   int in_places = 0;
   for (int place = 0; place < omp_get_num_places(); ++place) {
