@@ -55,6 +55,9 @@ Unique find_unique(Builder& b, Value x, UniqueOrder order, const MaybeDim& count
   const Dim length = b.size(x, 0);
   const std::int64_t width = product(Shape(b.shape(x).begin() + 1, b.shape(x).end())).value();
   const Value rows = b.reshape(x, {length, width});
+  constexpr std::int64_t kMostSorts = 1 << 14;
+  TK_REQUIRE(UnsupportedError, width <= kMostSorts || order == UniqueOrder::consecutive,
+             "it compares slices of {} elements, and the limit is {}", width, kMostSorts);
 
   // Stable sorts from the last column to the first order the rows as a dictionary would.
   Value places = counting(b, length);
