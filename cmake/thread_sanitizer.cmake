@@ -2,7 +2,7 @@
 
 file(GLOB_RECURSE left_out src/arrays/*.cpp src/compiler/*.cpp src/export/*.cpp
      src/frontends/*.cpp src/targets/tensorrt/*.cpp src/verify/*.cpp)
-list(FILTER left_out EXCLUDE REGEX "compiler/stages|frontends/common/control")
+list(FILTER left_out EXCLUDE REGEX "compiler/(bounds|levels|stages)|frontends/common/control")
 set_source_files_properties(${left_out} PROPERTIES
                             HEADER_FILE_ONLY ON SKIP_UNITY_BUILD_INCLUSION ON)
 add_compile_options(-ffunction-sections)
