@@ -83,6 +83,8 @@ def _give_memory_back():
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_element_is_right(name, device):
+    if device == "cpu" and name in ("scan", "top-k"):
+        pytest.skip("it works in 64-bit integers, which would take over 20 GB")
     model, dtype = CASES[name]
     engine, period = build(model, draw(4, dtype), device), draw(PERIOD, dtype)
     is_float = dtype.is_floating_point
