@@ -108,3 +108,15 @@ def test_the_profile_marks_what_runs_as_the_reference():
     )
     assert "reference !" in text
     assert "no fast kernel" in text
+
+
+def test_sums_of_integers_wrap_and_have_a_kernel():
+    def sums(x):
+        axes = (None, 0, 1, 2, (0, 2))
+        views = (x.permute(2, 0, 1), x[:, ::2], x[:, :1].expand(-1, 4, -1), x > 0)
+        return [*(x.sum(each) for each in axes), *(view.sum(1) for view in views), x.sum(2) > 0]
+
+    example, x = torch.randint(-(2**62), 2**62, (2, 3, 5, 7000))
+    engine = tk.compile(sums, example, target="cpu", fallback=False)
+    tk.testing.assert_close(engine(x), sums(x))
+    assert "reference" not in str(engine.plan.kernels)

@@ -142,7 +142,7 @@ class Inventory:
                 self._module_paths.setdefault(id(each), inner)
             self._add_module(path, value, in_state=False, above=())
         elif isinstance(value, torch.jit.ScriptFunction):
-            self.traits[path] = f"the script #{_digest(value.code.encode())}"
+            self.traits[path] = f"the script #{_digest(str(value.code).encode())}"
         elif isinstance(value, type):
             self._add_named_class(path, value, depth)
         elif inspect.isroutine(value):

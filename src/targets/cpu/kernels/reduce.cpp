@@ -100,7 +100,50 @@ class ReduceKernel final : public Kernel {
   float divisor_ = 1;
 };
 
+/// Sums of int64 that lie in runs, such as the counts of a mask.
+class CountKernel final : public Kernel {
+ public:
+  CountKernel(const Step& step, const Axes& axes)
+      : input_(step.inputs[0]),
+        output_(step.output),
+        runs_(
+            coalesce(step.output.shape, {step.inputs[0].strides, step.output.strides}, axes.kept)),
+        length_(LoopNest(input_loops(step, axes.reduced)).iterations()) {}
+
+  std::string name() const override { return "reduce"; }
+
+  void run(const Memory& memory) override {
+    // Unsigned, so that a sum may wrap.
+    const auto* input = reinterpret_cast<const std::uint64_t*>(memory.at(input_));
+    auto* output = reinterpret_cast<std::uint64_t*>(memory.at(output_));
+    parallel_for(runs_.iterations(), length_, [&](Share share) {
+      for (std::int64_t i = share.begin; i < share.end; ++i) {
+        const std::uint64_t* first = input + runs_.offset(0, i);
+        output[runs_.offset(1, i)] = std::reduce(first, first + length_);
+      }
+    });
+  }
+
+ private:
+  Address input_;
+  Address output_;
+  LoopNest runs_;
+  std::int64_t length_;
+};
+
+std::unique_ptr<Kernel> make_count(const Step& step, const KernelRequest& request) {
+  const Axes axes(step);
+  SplitStep split(step);
+  if (!reduces_runs(step, axes)) split.stage_input(0, DType::int64, axes.reduced_last());
+  if (step.output.dtype != DType::int64) split.stage_output(DType::int64, step.output.order());
+  split.detach_epilogue();
+  return with_stages(split, std::make_unique<CountKernel>(split.core, axes), request);
+}
+
 std::unique_ptr<Kernel> make_reduce(const Step& step, const KernelRequest& request) {
+  if (step.inputs[0].dtype == DType::int64 && step.as<ops::Reduce>()->kind == ops::Reduction::sum) {
+    return make_count(step, request);
+  }
   if (!computes_in_float32(step)) return nullptr;
   const Axes axes(step);
   SplitStep split(step);
