@@ -43,7 +43,7 @@ TEST(Dim, AgreesWithIntegersAndSurvivesEncoding) {
   model.symbol("a", 1, 12, 4);
   model.symbol("b", 0, 7, 7);
   model.symbol("c", 3, 20, 3);
-  for (int seed = 0; seed < seeds_of(5000); ++seed) {
+  for (int seed = 0; seed < 5000; ++seed) {
     Random random(seed);
     const Bindings at{random.between(1, 12), random.between(0, 7), random.between(3, 20)};
     const auto [dim, value] = random_expression(random, model.graph, at, 3);
@@ -104,7 +104,7 @@ TEST(Half, BFloat16RoundsToNearestEven) { expect_exact_conversions<BFloat16>(7, 
 TEST(Reshape, ViewsKeepTheElementsInOrder) {
   int views = 0;
   int copies = 0;
-  for (int seed = 0; seed < seeds_of(2000); ++seed) {
+  for (int seed = 0; seed < 2000; ++seed) {
     Random random(seed);
     const int rank = static_cast<int>(random.between(1, 4));
     const Ints sizes = map(row_major(rank), [&](auto) { return random.between(1, 4); });
