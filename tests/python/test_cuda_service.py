@@ -69,6 +69,7 @@ def test_check_errors_waits_and_raises_once(engine, table):
     engine(table, good)
     hold_up_the_stream()
     engine(table, bad)
+    assert not torch.cuda.current_stream().query()
     with pytest.raises(tk.InputError, match="the index -1 is out of range"):
         engine.check_errors()
     engine.check_errors()
