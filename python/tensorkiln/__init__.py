@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tensorkiln._tensorrt.export import TensorRTFile, export_tensorrt
     from tensorkiln._verify import Verification, verify
 else:
-    # A service needs none of these, which would take a third of our time to import.
+    # A service needs none of these, so they are imported on first use.
     _TOOLS = {
         "_benchmark": ("Benchmark", "benchmark"),
         "_evaluate": ("Evaluation", "evaluate"),

@@ -12,10 +12,11 @@ A tree is JSON, so that it can be stored in an engine file. Each node is a dict 
 
 import dataclasses
 import enum
+import functools
 import inspect
 import sys
 from collections import ChainMap, Counter, OrderedDict, UserDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tensorkiln._errors import InputError, UnsupportedError
@@ -170,7 +171,9 @@ def rebuild(tree: Tree, tensors: Iterator[Any], classes: Classes) -> Any:
     if tree["type"] in classes:
         return make_record(classes[tree["type"]], fields)
     named = _imported_class(tree["type"])  # The name may come from a stranger's file.
-    return make_record(named, fields) if named and _only_holds(named, fields) else Output(fields)
+    if named is None or not _only_holds(named, tuple(fields)):
+        return Output(fields)
+    return make_record(named, fields)
 
 
 def _imported_class(name: str) -> type | None:
@@ -181,7 +184,8 @@ def _imported_class(name: str) -> type | None:
     return found if isinstance(found, type) else None
 
 
-def _only_holds(kind: type, keys: Iterable[Any]) -> bool:
+@functools.lru_cache  # Each call of a loaded engine asks.
+def _only_holds(kind: type, keys: tuple[Any, ...]) -> bool:
     """Whether `make_record` fills it, and Python drops it, without running code of the class's."""
     if kind in (OrderedDict, UserDict, ChainMap, Counter):
         return True
