@@ -70,7 +70,8 @@ class Registry {
       const auto length = static_cast<std::int64_t>(item.second.size());
       versions.push_back({item.first.c_str(), {KILN_TEXT, length, 0, item.second.data()}});
     }
-    std::list<Converter> added{std::move(converter)};
+    std::list<Converter> added;
+    added.push_back(std::move(converter));
     detail::check(host_, host_->add_converter(key.c_str(), when.target.c_str(), versions.data(),
                                               versions.size(), convert, &added.front()));
     // The host points to it from now on.

@@ -1,8 +1,7 @@
 #include "ops/window.h"
 
-#include <limits>
-
 #include "ir/elements.h"
+#include "support/limits.h"
 
 namespace tensorkiln::ops {
 
@@ -27,9 +26,7 @@ Shape Window::slide(const Shape& input, bool ceil_mode) const {
     TK_RULE(
         size[i] > 0 && stride[i] > 0 && dilation[i] > 0 && pad_before[i] >= 0 && pad_after[i] >= 0,
         "the window's size, stride and dilation must be positive, and its padding not negative");
-    // Kernels multiply these by the strides of tensors.
-    TK_RULE(std::max({stride[i], dilation[i], pad_before[i], pad_after[i]}) <=
-                std::numeric_limits<std::int32_t>::max(),
+    TK_RULE(std::max({stride[i], dilation[i], pad_before[i], pad_after[i]}) <= limits::kWindowStep,
             "the window's stride, dilation and padding must fit 32 bits");
     const Dim starts = input[i + 2] + pad_before[i];
     const Dim slack = starts + pad_after[i] - Dim(size[i] - 1) * dilation[i] - 1;

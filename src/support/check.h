@@ -29,3 +29,6 @@ template <class E, class... Args>
 
 /// Throws `E` unless the condition holds. The message is only built on failure.
 #define TK_REQUIRE(E, condition, ...) ((condition) ? void() : ::tensorkiln::fail<E>(__VA_ARGS__))
+
+/// Refuses a part of a model unless the condition holds.
+#define TK_SUPPORTED(condition, ...) TK_REQUIRE(UnsupportedError, condition, __VA_ARGS__)

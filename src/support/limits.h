@@ -16,5 +16,9 @@ constexpr std::int64_t kNodes = 1'000'000;
 constexpr int kNesting = 64;
 /// What the sparse tensors of one file may grow to, in all.
 constexpr std::int64_t kDensifiedBytes = std::int64_t{1} << 30;
+/// Of a window's stride, dilation and padding, which kernels multiply by the strides of tensors.
+constexpr std::int64_t kWindowStep = (std::int64_t{1} << 31) - 1;
+/// Of an ONNX sequence, or of a slice that `unique` compares. Each piece becomes nodes of its own.
+constexpr std::int64_t kPieces = 1 << 14;
 
 }  // namespace tensorkiln::limits

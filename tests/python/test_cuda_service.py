@@ -39,6 +39,16 @@ def hold_up_the_stream():
     torch.cuda._sleep(200_000_000)
 
 
+def block_the_stream():
+    """Until the function that this returns is called."""
+    flag = torch.zeros(1, dtype=torch.int32).pin_memory()
+    stream, address = map(
+        ctypes.c_void_p, (torch.cuda.current_stream().cuda_stream, flag.data_ptr())
+    )
+    assert ctypes.CDLL("libcuda.so.1").cuStreamWaitValue32_v2(stream, address, 1, 0) == 0
+    return lambda: flag.fill_(1)
+
+
 def on_another_thread(work):
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(work).result()
@@ -67,9 +77,14 @@ def test_a_bad_index_stays_with_its_thread(engine, table, has_finished):
 def test_check_errors_waits_and_raises_once(engine, table):
     good, bad = rows(3), rows(-1)
     engine(table, good)
-    hold_up_the_stream()
+    release = block_the_stream()
+    # A call that waits for the stream must fail the test, and not hang it.
+    watchdog = threading.Timer(30, release)
+    watchdog.start()
     engine(table, bad)
     assert not torch.cuda.current_stream().query()
+    watchdog.cancel()
+    threading.Timer(0.1, release).start()
     with pytest.raises(tk.InputError, match="the index -1 is out of range"):
         engine.check_errors()
     engine.check_errors()
@@ -207,11 +222,15 @@ def serve_new_shapes_while_the_gpu_is_synchronised():
             statuses.add(driver.cuCtxSynchronize())
 
     threading.Thread(target=synchronise, daemon=True).start()
-    for length in range(4, 40):
-        tokens = model.draw(2, length)
-        assert_close(engine(tokens.numpy()), run_pytorch(model, tokens).numpy(), 1e-4)
+    not_allowed_while_recording = 900
+    for _ in range(50):
+        for length in range(4, 40):
+            tokens = model.draw(2, length)
+            assert_close(engine(tokens.numpy()), run_pytorch(model, tokens).numpy(), 1e-4)
+        if not_allowed_while_recording in statuses:
+            break
     done.set()
-    print("statuses of cuCtxSynchronize:", statuses)
+    assert not_allowed_while_recording in statuses, "no recording was spoiled"
 
 
 def test_a_recording_that_another_thread_spoils_costs_no_call():

@@ -244,6 +244,18 @@ def test_a_huge_constant_is_not_stored(table, tmp_path):
     assert tk.load(tmp_path / "model.kiln")(ints(5)).tolist() == [highest - 5]
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("int64", np.int64), ("float", np.float32)])
+def test_a_step_of_zero_in_a_call_is_named(name, dtype, backend):
+    model = parse(
+        f"g ({name} a, {name} b, {name} step) => ({name}[] y) {{ y = Range(a, b, step) }}"
+    )
+    ends = {"a": np.array(2, dtype), "b": np.array(9, dtype)}
+    engine = compare(model, ends | {"step": np.array(3, dtype)}, backend=backend)
+    for last in (2, 9):
+        with pytest.raises(tk.InputError, match="the step of Range not to be 0"):
+            engine(ends["a"], np.array(last, dtype), np.array(0, dtype))
+
+
 @pytest.mark.parametrize("node", ["ArgMax", "ArgMin", "Hardmax"])
 def test_memory_follows_the_actual_sizes_and_not_their_limits(node, backend, tmp_path):
     model = parse(f"g (float[2, h, w] x) => () {{ f = Flatten(x) y = {node}<axis=1>(f) }}")

@@ -83,7 +83,4 @@ void define(std::initializer_list<const char*> names, const Converter& converter
 void define(std::initializer_list<const char*> names,
             const std::function<Value(Builder&, Call&)>& converter);
 
-/// Refuses the call unless the condition holds.
-#define TK_SUPPORTED(condition, ...) TK_REQUIRE(UnsupportedError, condition, __VA_ARGS__)
-
 }  // namespace tensorkiln::frontends::aten

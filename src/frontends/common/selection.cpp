@@ -5,6 +5,7 @@
 #include "ops/lines.h"
 #include "ops/movement.h"
 #include "ops/suppress.h"
+#include "support/limits.h"
 
 namespace tensorkiln::frontends {
 namespace {
@@ -55,9 +56,8 @@ Unique find_unique(Builder& b, Value x, UniqueOrder order, const MaybeDim& count
   const Dim length = b.size(x, 0);
   const std::int64_t width = product(Shape(b.shape(x).begin() + 1, b.shape(x).end())).value();
   const Value rows = b.reshape(x, {length, width});
-  constexpr std::int64_t kMostSorts = 1 << 14;
-  TK_REQUIRE(UnsupportedError, width <= kMostSorts || order == UniqueOrder::consecutive,
-             "it compares slices of {} elements, and the limit is {}", width, kMostSorts);
+  TK_REQUIRE(UnsupportedError, width <= limits::kPieces || order == UniqueOrder::consecutive,
+             "it compares slices of {} elements, and the limit is {}", width, limits::kPieces);
 
   // Stable sorts from the last column to the first order the rows as a dictionary would.
   Value places = counting(b, length);

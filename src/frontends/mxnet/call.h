@@ -94,7 +94,4 @@ void define(std::initializer_list<const char*> names,
 /// Whether the operator's input is a label, which only training reads.
 bool is_label(const SymbolNode& node, std::size_t input);
 
-/// Refuses the node unless the condition holds.
-#define TK_SUPPORTED(condition, ...) TK_REQUIRE(UnsupportedError, condition, __VA_ARGS__)
-
 }  // namespace tensorkiln::frontends::mxnet

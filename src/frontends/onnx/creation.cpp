@@ -52,6 +52,7 @@ Value range(Builder& b, Call& call) {
     const Dim span = at_least((known[1]->at(0) - start) * direction, 0);
     return b.cast(counting(b, ceil_div(span, step * direction), start, step), dtype);
   }
+  call.sizes.require_true(logical_not(b, b.equal(given[2], 0.0)), "the step of Range not to be 0");
   const DType wide = is_float(dtype) ? dtype : DType::int64;
   const Value span = b.cast(b.sub(b.cast(given[1], wide), b.cast(given[0], wide)), DType::float64);
   const Value steps = b.apply(ops::Fn::ceil, {b.div(span, b.cast(given[2], DType::float64))});

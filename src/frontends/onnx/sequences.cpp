@@ -2,11 +2,10 @@
 // them must be known then.
 
 #include "frontends/onnx/call.h"
+#include "support/limits.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
-
-constexpr std::int64_t kLongestSequence = 1 << 14;
 
 Operand sequence_of(Values items) { return {std::nullopt, std::move(items)}; }
 
@@ -31,8 +30,8 @@ Operand split_to_sequence(Builder& b, Call& call) {
     const Dim each = known ? known->at(0) : call.fixed(1).at(0);
     TK_RULE(each.opt() > 0, "its pieces must have a positive size");
     const std::int64_t pieces = ceil_div(size.opt(), each.opt());
-    TK_REQUIRE(UnsupportedError, pieces <= kLongestSequence,
-               "it makes {} pieces, and the limit is {}", pieces, kLongestSequence);
+    TK_REQUIRE(UnsupportedError, pieces <= limits::kPieces,
+               "it makes {} pieces, and the limit is {}", pieces, limits::kPieces);
     counts.assign(pieces, each);
     if (pieces > 0) counts.back() = size - each * (pieces - 1);
     const std::string text =
