@@ -16,7 +16,7 @@ else()
 endif()
 
 find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb)
-target_sources(core PRIVATE src/arrays/image.cpp)
+target_sources(core PRIVATE src/arrays/image.cpp src/arrays/pnm.cpp)
 if(STB_INCLUDE_DIR)
   set_source_files_properties(src/arrays/image.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                               COMPILE_FLAGS "-DTENSORKILN_STB -isystem ${STB_INCLUDE_DIR}")

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "frontends/aten/importer.h"
+#include "ir/magnitudes.h"
 #include "model.h"
 #include "tensors.h"
 #include "verify/check.h"
@@ -107,6 +108,8 @@ void bind_verify(nb::module_& module) {
     return verification::relative_error(Tensor::borrow(view_of(actual)),
                                         Tensor::borrow(view_of(expected)));
   });
+  module.def("mask_ceiling",
+             [](nb::handle array) { return mask_ceiling(Tensor::borrow(view_of(array))); });
   module.def("verify", verify_engine, nb::arg("engine"), nb::arg("source"), nb::arg("inputs"),
              nb::arg("reference").none(), nb::arg("reproducer"), nb::arg("notes"));
   module.def("check_file", check_file, nb::arg("engine"), nb::arg("path"), nb::arg("how"),

@@ -40,6 +40,11 @@ def other_side(
     if is_recording(reference):
         return _recorded(engine, reference)
     if model is None or (not is_file_model(model) and reference is not None):
+        if model is not None:
+            Log(None)(
+                "warning",
+                "This self-check leaves the PyTorch model out, and uses the engine's own graph.",
+            )
         return _self_check(engine, b"", _native.ImportOptions())
     if not is_file_model(model):
         pytorch_output_names(params, outputs, None)

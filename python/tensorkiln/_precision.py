@@ -83,8 +83,16 @@ def _items(calibration: Any) -> Iterator[Any]:
 def _samples(items: Iterator[Any], signature: Signature | None) -> Iterator[dict[str, object]]:
     for number, item in enumerate(items):
         inputs = item if isinstance(item, Mapping) else getattr(item, "inputs", item)
+        kwargs = {} if isinstance(item, Mapping) else getattr(item, "kwargs", None) or {}
         try:
-            named = _of_file(inputs) if signature is None else _of_call(inputs, signature)
+            if signature is None:
+                named = {**({} if inputs is None else _of_file(inputs)), **kwargs}
+            elif kwargs:
+                named = dict(
+                    enumerate(signature.flatten(*signature.call_arguments(inputs, kwargs)))
+                )
+            else:
+                named = dict(_of_call(inputs, signature))
             # This name keeps the arrays alive until the next sample is asked for.
             arrays = {str(key): to_host(value) for key, value in named.items()}
         except InputError as error:

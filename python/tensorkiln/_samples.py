@@ -141,6 +141,14 @@ def _are_all_inputs(engine: Engine, item: Sequence[object]) -> bool:
     return len(item) > 1 and len(counts) == 1 and all(map(is_array, item))
 
 
+def _with_label_apart(engine: Engine, item: Mapping[str, Any]) -> Sample:
+    """As Hugging Face's data sets give: the arguments by name, and the label beside them."""
+    others = item.keys() - engine._signature.arguments.keys()
+    if others not in ({"label"}, {"labels"}):
+        return Sample(item)
+    return Sample({key: item[key] for key in item.keys() - others}, item[others.pop()])
+
+
 def _as_batch(engine: Engine, item: object) -> Batch:
     if isinstance(item, tuple | list) and _are_all_inputs(engine, item):
         item = Sample(tuple(item))
@@ -148,7 +156,9 @@ def _as_batch(engine: Engine, item: object) -> Batch:
         item = Sample(*item)
     elif isinstance(item, tuple | list) and len(item) == len(engine.inputs) + 1:
         item = Sample(tuple(item[:-1]), item[-1])  # As a TensorDataset of several inputs gives.
-    elif is_array(item) or isinstance(item, Mapping):
+    elif isinstance(item, Mapping):
+        item = _with_label_apart(engine, item)
+    elif is_array(item):
         item = Sample(item)
     if not isinstance(item, Sample):
         raise InputError(

@@ -14,6 +14,7 @@ from tensorkiln._converters import CONVERSIONS, operators
 from tensorkiln._engine import Engine
 from tensorkiln._errors import InputError
 from tensorkiln._files import is_file_model
+from tensorkiln._host import to_host
 from tensorkiln._options import find_cuda_libraries
 
 __all__ = ["BACKENDS", "Backend", "Case", "assert_close", "backends", "untested"]
@@ -116,6 +117,8 @@ class Case:
 
         Raises AssertionError if a result is wrong, or if the target does not do an operator's work.
         """
+        if backend is not None and not isinstance(backend, Backend):
+            raise InputError(f"backend must be one of tk.testing.backends(); got {backend!r}")
         reference = self.reference or _framework_of(self.model)
         for each in backends() if backend is None else [backend]:
             try:
@@ -160,7 +163,9 @@ class Case:
 
 def untested(cases: Iterable[Case], frontend: str | None = None, *, user: bool = True) -> list[str]:
     """The keys of your converters, or with `user=False` of ours, that no case names."""
-    tested = {key for case in cases for key in case.keys}
+    tested = {
+        name for case in cases for key in case.keys for name in (key, key.removesuffix(".default"))
+    }
     return sorted({row.name for row in operators(frontend) if row.user == user} - tested)
 
 
@@ -185,17 +190,22 @@ def _assert_arrays_close(actual: Any, expected: Any, bound: float, name: str) ->
     if _type_text(actual) != _type_text(expected):
         raise AssertionError(f"{name} is {_type_text(actual)}, not {_type_text(expected)}")
     ours, theirs = _as_numpy(actual), _as_numpy(expected)
-    right, allowed = ours == theirs, 0.0
+    right, allowed = ours == theirs, np.zeros(theirs.shape)
     if theirs.dtype.kind == "f":
         ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
-        allowed = bound * np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+        sizes = np.where(np.isfinite(theirs), np.abs(theirs), 0)
+        is_masked = theirs <= _native.mask_ceiling(to_host(theirs))
+        allowed = bound * np.where(
+            is_masked, sizes.max(initial=0), sizes[~is_masked].max(initial=0)
+        )
         with np.errstate(invalid="ignore", over="ignore"):
             right = right | (np.abs(ours - theirs) <= allowed) | (np.isnan(ours) & np.isnan(theirs))
     if not right.all():
         first = np.unravel_index(np.argmin(right), right.shape)
         raise AssertionError(
             f"{name} is wrong in {np.sum(~right)} of {right.size} elements; at "
-            f"{list(map(int, first))} it is {ours[first]}, not {theirs[first]} (± {allowed:.2g})"
+            f"{list(map(int, first))} it is {ours[first]}, not {theirs[first]} "
+            f"(± {allowed[first]:.2g})"
         )
 
 

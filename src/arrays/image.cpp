@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "arrays/pnm.h"
 #include "support/file.h"
 
 #ifdef TENSORKILN_STB
@@ -127,6 +128,7 @@ Tensor resize_and_turn(const Tensor& image, std::int64_t size) {
 Tensor read_image(const std::filesystem::path& path, int channels) {
   const MappedFile file(path);
   try {
+    if (const auto plain = as_plain_pnm(file.bytes())) return decode(*plain, channels);
     return upright(decode(file.bytes(), channels), orientation_of(file.bytes()));
   } catch (const FormatError& error) {
     fail<FormatError>("cannot read the image {}: {}", path.string(), error.what());

@@ -11,4 +11,8 @@ struct Magnitudes {
 
 Magnitudes magnitudes_of(const Tensor& tensor);
 
+/// The greatest of the values that a mask has put in, such as -1e4 or -1e9, or else minus infinity.
+/// They lie far below all others, and would hide the errors of those.
+double mask_ceiling(const Tensor& tensor);
+
 }  // namespace tensorkiln

@@ -21,7 +21,14 @@ class ArrayDataSet final : public DataSet {
     const auto unnamed = std::ssize(wanted) - (std::ssize(all) - std::ssize(rest));
     auto labels =
         std::find_first_of(rest.begin(), rest.end(), kLabelNames.begin(), kLabelNames.end());
-    if (labels == rest.end() && unnamed > 0 && std::ssize(rest) == unnamed + 1) --labels;
+    // Beside named inputs, one more array may be anything, so it must look like labels.
+    const auto is_one_for_each = [&](const std::string& name) {
+      return ArrayStream(path, name).sizes() == Ints{ArrayStream(path, wanted.at(0)).sizes()[0]};
+    };
+    if (labels == rest.end() && !wanted.empty() && std::ssize(rest) == unnamed + 1 &&
+        (unnamed > 0 || is_one_for_each(rest.back()))) {
+      --labels;
+    }
     if (labels != rest.end()) {
       labels_.emplace(path, *labels);
       rest.erase(labels);

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ir/elements.h"
+#include "ir/magnitudes.h"
 
 namespace tensorkiln::verification {
 namespace {
@@ -40,6 +41,27 @@ struct Norms {
   }
 };
 
+/// Finite values count only where `expected` is above `floor`.
+double error_above(const Tensor& actual, const Tensor& expected, double floor) {
+  const bool may_overflow = expected.dtype == DType::float16;
+  bool is_misplaced = false;
+  Norms difference;
+  Norms scale;
+  for_each_pair<double>(actual, expected, [&](double ours, double theirs) {
+    if (!std::isfinite(ours) || !std::isfinite(theirs)) {
+      const bool is_same = ours == theirs || (std::isnan(ours) && std::isnan(theirs));
+      is_misplaced |= !is_same && (!may_overflow || !std::isfinite(ours));
+    } else if (theirs > floor) {
+      difference.add(ours - theirs);
+      scale.add(theirs);
+    }
+  });
+  if (is_misplaced) return kInfinity;
+  if (scale.largest == 0) return difference.largest;
+  return std::max(static_cast<double>(std::sqrt(difference.squares / scale.squares)),
+                  difference.largest / scale.largest);
+}
+
 }  // namespace
 
 double relative_error(const Tensor& actual, const Tensor& expected) {
@@ -48,22 +70,9 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
   if (!is_float(actual.dtype) && !is_float(expected.dtype)) {
     return share_that_differs(actual, expected);
   }
-  const bool may_overflow = expected.dtype == DType::float16;
-  bool is_misplaced = false;
-  Norms difference;
-  Norms scale;
-  for_each_pair<double>(actual, expected, [&](double ours, double theirs) {
-    if (std::isfinite(ours) && std::isfinite(theirs)) {
-      difference.add(ours - theirs);
-      scale.add(theirs);
-    } else if (ours != theirs && !(std::isnan(ours) && std::isnan(theirs))) {
-      is_misplaced |= !may_overflow || !std::isfinite(ours);
-    }
-  });
-  if (is_misplaced) return kInfinity;
-  if (scale.largest == 0) return difference.largest;
-  return std::max(static_cast<double>(std::sqrt(difference.squares / scale.squares)),
-                  difference.largest / scale.largest);
+  const double of_all = error_above(actual, expected, -kInfinity);
+  const double mask = mask_ceiling(expected);
+  return mask == -kInfinity ? of_all : std::max(of_all, error_above(actual, expected, mask));
 }
 
 bool loses_finiteness(const Tensor& actual, const Tensor& expected) {

@@ -18,11 +18,11 @@ constexpr std::array kStudentQuantiles{12.706, 4.303, 3.182, 2.776, 2.571,
 /// One sample's scores, as classes by positions: a classifier has one position.
 class Scores {
  public:
-  explicit Scores(const Tensor& row)
+  /// Classes lie along axis 1. If they `are_expected`, a row's only long axis will do.
+  Scores(const Tensor& row, bool are_expected)
       : values_(row.dense(DType::float64)), are_classes_(!is_float(row.dtype)) {
-    const auto wide =
-        std::find_if(row.sizes.begin(), row.sizes.end(), [](auto n) { return n != 1; });
-    classes_ = are_classes_ || wide == row.sizes.end() ? 1 : *wide;
+    const bool is_vector = are_expected && contains(row.sizes, row.elements());
+    classes_ = are_classes_ ? 1 : is_vector ? row.elements() : row.rank() > 1 ? row.sizes[1] : 1;
     positions_ = classes_ == 0 ? 0 : row.elements() / classes_;
   }
 
@@ -66,7 +66,12 @@ class Scores {
 /// A label is a class, or a row that is greatest at it.
 std::int64_t class_of(const Tensor& label, const Scores& scores, std::int64_t sample) {
   if (label.elements() == scores.classes() && scores.classes() > 1) {
-    return Scores(label.dense(DType::float64)).best();
+    const Tensor row = label.dense(DType::float64);
+    const std::span values(row.as<double>(), row.elements());
+    const auto best = std::ranges::max_element(values);
+    TK_REQUIRE(InputError, std::ranges::count(values, *best) == 1 && !has_nan(row),
+               "the label of sample {} marks no single class; give a metric of your own", sample);
+    return best - values.begin();
   }
   TK_REQUIRE(InputError, label.elements() == 1, "sample {} must have one label; it has {}", sample,
              label.elements());
@@ -143,6 +148,11 @@ void Evaluation::add(std::int64_t count, const Tensors& ours, const Tensors& the
       const auto label = labels && has_rows(*labels) ? of(*labels) : labels;
       compare_classes(of(ours[scores_]), of(theirs[scores_]), label, sample);
     }
+    if (std::isinf(sample.error) && !first_non_finite_) {
+      for (std::int64_t i = 0; i < std::ssize(ours); ++i) {
+        if (loses_finiteness(ours[i], theirs[i])) first_non_finite_ = i;
+      }
+    }
     report_.mean_error += sample.error;
     report_.largest_error = std::max(report_.largest_error, sample.error);
     keep_if_worst(std::move(sample));
@@ -151,8 +161,10 @@ void Evaluation::add(std::int64_t count, const Tensors& ours, const Tensors& the
 
 void Evaluation::compare_classes(const Tensor& ours, const Tensor& theirs,
                                  const std::optional<Tensor>& label, SampleReport& sample) {
-  const Scores engine(ours);
-  const Scores reference(theirs.dense(is_float(ours.dtype) ? DType::float64 : DType::int64));
+  const bool expects_classes = label || options_.min_agreement > 0;
+  const Scores engine(ours, expects_classes);
+  const Scores reference(theirs.dense(is_float(ours.dtype) ? DType::float64 : DType::int64),
+                         expects_classes);
   const bool classifies = engine.predicts() && engine.positions() == 1;
   TK_REQUIRE(
       InputError, classifies || !label,
@@ -166,6 +178,7 @@ void Evaluation::compare_classes(const Tensor& ours, const Tensor& theirs,
   }
   agreeing_ += same / static_cast<double>(engine.positions());
   ++classified_;
+  classified_by_reference_ += is_float(ours.dtype) && has_nan(theirs) ? 0 : 1;
   if (!classifies) return;
   sample.engine_class = engine.best();
   sample.reference_class = reference.best();
@@ -173,6 +186,8 @@ void Evaluation::compare_classes(const Tensor& ours, const Tensor& theirs,
   sample.label = class_of(*label, engine, sample.index);
   ++labelled_;
   classes_ = engine.classes();
+  TK_REQUIRE(InputError, classes_ == 1 || classes_ > hits_.front().k,
+             "{} cannot tell engines apart with only {} classes", options_.metric, classes_);
   for (Hits& hits : hits_) {
     const bool by_engine = engine.has_among(*sample.label, hits.k);
     const bool by_reference = reference.has_among(*sample.label, hits.k);
@@ -249,6 +264,16 @@ EvaluationReport Evaluation::finish() const {
   } else if (!(report.mean_error <= options_.max_drop)) {
     report.failures.push_back(fmt::format("the mean error is {:.2g}, and may be {:.4g}",
                                           report.mean_error, options_.max_drop));
+  }
+  if (first_non_finite_) {
+    report.failures.push_back(fmt::format("'{}' has NaN or infinity where the reference has none",
+                                          output_names_[*first_non_finite_]));
+  }
+  if (classified_ > 0 && classified_by_reference_ == 0) {
+    report.failures.emplace_back("the reference has NaN among the scores of every sample");
+  }
+  if (report.agreement && report_.metrics.empty() && output_names_.size() > 1) {
+    report.only_judged = output_names_[scores_];
   }
   TK_REQUIRE(InputError, report.agreement || least_agreement == 0,
              "min_agreement needs classes, and the output '{}' has none", output_names_[scores_]);

@@ -48,6 +48,8 @@ class Evaluation {
   std::int64_t classes_ = 0;
   double agreeing_ = 0;
   std::int64_t classified_ = 0;
+  std::int64_t classified_by_reference_ = 0;
+  std::optional<std::int64_t> first_non_finite_;  ///< An output, which is finite in the reference.
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

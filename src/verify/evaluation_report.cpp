@@ -63,6 +63,10 @@ std::string to_text(const EvaluationReport& report) {
   }
   if (!report.metrics.empty()) text += table(rows) + "\n";
   if (report.agreement) text += fmt::format("Agreement: {:.2f}%\n", 100 * *report.agreement);
+  if (report.only_judged) {
+    text += fmt::format("Only '{}' is judged. The error below is that of the worst output.\n",
+                        *report.only_judged);
+  }
   text += fmt::format("Relative error of a sample: mean {:.1e}, largest {:.1e}\n\n",
                       report.mean_error, report.largest_error);
   rows = {{"worst samples", "error", "label", "engine", "reference"}};

@@ -35,6 +35,7 @@ struct EvaluationReport {
   std::vector<MetricReport> metrics = {};  ///< The first is the one that is judged.
   /// The share of predicted classes that are the same, where the output has classes.
   std::optional<double> agreement = {};
+  std::optional<std::string> only_judged = {};  ///< The output, if there are others.
   double mean_error = 0;
   double largest_error = 0;
   /// Those with another class first, and then by their error.

@@ -11,9 +11,9 @@ namespace {
 namespace fs = std::filesystem;
 
 /// With kinds that cannot be read, as leaving those out would change the result silently.
-constexpr std::array<std::string_view, 13> kImageSuffixes{".jpg",  ".jpeg", ".png", ".bmp", ".gif",
-                                                          ".tga",  ".ppm",  ".pgm", ".tif", ".tiff",
-                                                          ".webp", ".avif", ".heic"};
+constexpr auto kImageSuffixes = std::to_array<std::string_view>(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png",  ".bmp",  ".gif",  ".tga",  ".pnm", ".ppm",
+     ".pgm", ".pbm",  ".tif", ".tiff", ".webp", ".avif", ".heic", ".heif", ".jp2", ".jxl"});
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::error_code error;

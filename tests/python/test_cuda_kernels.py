@@ -63,11 +63,40 @@ def saved(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("precision", "capability"),
-    [("fp16", 75), ("bf16", 86), ("fp32", 87), ("fp16", 89), ("fp16", 90), ("fp32", 120)],
+    [
+        ("bf16", 86),
+        ("fp32", 87),
+        *(pytest.param("fp16", each, marks=pytest.mark.thorough) for each in (75, 89, 90, 120)),
+    ],
 )
 def test_generated_kernels_compile(saved, precision, capability):
     engine = tk.load(saved[1] / precision, target="cuda", tune="none")
     assert_kernels_compile(engine, capability)
+
+
+@pytest.fixture(scope="module")
+def one_of_each():
+    def body(net, x, mask):
+        x = net.depthwise(net.conv(x.permute(0, 3, 1, 2)).relu()).permute(0, 2, 3, 1)
+        y = net.norm(functional.scaled_dot_product_attention(x, x, x, mask))
+        return net.integers(y).softmax(-1)
+
+    model = Net(
+        body,
+        conv=nn.Conv2d(64, 64, 3, padding=1),
+        depthwise=nn.Conv2d(64, 64, 3, padding=1, groups=64),
+        norm=nn.LayerNorm(64),
+        integers=nn.Linear(64, 64),
+    )
+    inputs = torch.randn(2, 2, 37, 64), torch.rand(2, 1, 37, 37) > 0.2
+    options = {"target": "cuda", "precision": "fp16", "tune": "none", "check": False}
+    pins = {"precision_overrides": {"integers": "int8"}, "calibration": [inputs]}
+    return tk.compile(model, inputs, **options, **pins)
+
+
+@pytest.mark.parametrize("capability", [75, 86, 87, 89, 90, 120])
+def test_each_kind_of_kernel_compiles_for_each_architecture(one_of_each, capability):
+    assert_kernels_compile(one_of_each, capability)
 
 
 PERSISTENT_TILES = [

@@ -251,6 +251,55 @@ def test_an_image_folder_is_read_as_torchvision_reads_it(tmp_path):
         tk.evaluate(engine, None, "set")
 
 
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("pbm", b"P1\n# A comment\n3 2\n010\n1 1 0"),
+        ("pgm", b"P2 3 2 15\r\n0 3 7\r\n9 12 15\r\n"),
+        ("pnm", b"P3 3 2 1000\n" + b"1000 40 333 " * 3 + b"0 777 5 " * 3),
+        ("pbm", b"P4\n3 2\n\x40\xc0"),
+        ("pgm", b"P5\n3 2\n15\n\x0a\x00\x09\x0d\x01\x0f"),
+        ("ppm", b"P6\n3 2\n65535\n" + bytes(range(3, 255, 7))),
+    ],
+)
+def test_every_form_of_pnm_is_read_as_pillow_reads_it(suffix, content, tmp_path):
+    (path := tmp_path / f"a.{suffix}").write_bytes(content)
+    expected = transforms.ToTensor()(Image.open(path).convert("RGB"))[None]
+    engine = tk.compile(lambda x: x * 1, torch.zeros(1, 3, 2, 3), check=False)
+    assert tk.evaluate(engine, None, tmp_path, reference=expected).largest_error < 1e-6
+    path.write_bytes(content[:-5])
+    with pytest.raises(tk.FormatError, match="cut short"):
+        tk.evaluate(engine, None, tmp_path)
+
+
+@pytest.mark.parametrize("shape", [(6, 1, 40), (6, 1, 5, 8)])
+def test_one_channel_has_no_classes_and_is_judged_by_its_error(shape):
+    x = torch.randn(shape)
+    report = tk.evaluate(tk.compile(lambda x: x * 2, x), lambda x: x * 3, [x])
+    assert report.agreement is None
+    assert report.failures == ["the mean error is 0.33, and may be 0.01"]
+
+
+def test_what_is_not_finite_fails_in_any_output():
+    x = torch.randn(6, 4)
+    engine = tk.compile(lambda x: (x, x.log()), x, output_names=["scores", "boxes"])
+    report = tk.evaluate(engine, lambda x: (x, x), [x])
+    assert report.failures == ["'boxes' has NaN or infinity where the reference has none"]
+    assert "Only 'scores' is judged" in report.text
+    labelled = [(x, torch.zeros(6, dtype=torch.int64))]
+    assert not tk.evaluate(engine, lambda x: (x * torch.nan, x.log()), labelled).ok
+    with pytest.raises(tk.InputError, match="top5 cannot tell engines apart with only 4 classes"):
+        tk.evaluate(engine, lambda x: (x, x), labelled, "top5")
+
+
+def test_labels_may_lie_beside_named_inputs(task):
+    model, engine, x, labels, _, theirs = task
+    np.savez("data.npz", input=x, y_test=labels)
+    for dataset in ("data.npz", [{"input": x, "labels": labels}]):
+        found = tk.evaluate(engine, model, dataset).metrics["top1"].reference
+        assert found == pytest.approx(hits(theirs, labels, 1).mean())
+
+
 def test_the_command(task):
     model, engine, x, labels, _, theirs = task
     engine.save("net.kiln")
@@ -277,6 +326,7 @@ def test_bad_arguments_are_named(task):
         (3, {}, "dataset must be an iterable or a path"),
         (["x"], {}, r"must be \(inputs, label\) or a Sample"),
         ([(x, labels + 1)], {}, "is 8, which is none of the output's 8 classes"),
+        ([(x, torch.zeros(COUNT, 8))], {}, "the label of sample 0 marks no single class"),
         ([(x, labels[1:])], {}, "has labels of the shape"),
         ([(x, ["cat"] * COUNT)], {}, "need numbers as labels"),
         ([(x.double(), labels)], {}, "expected type float32"),

@@ -73,6 +73,16 @@ def test_a_tolerance_finds_the_calls_to_pin(half_backend):
     assert again.plan.precisions == engine.plan.precisions
 
 
+def test_a_tolerance_holds_beside_a_mask_that_a_sample_gives_by_keyword():
+    model = Net(lambda net, x, mask: net.f(x).masked_fill(mask, -1e9), f=nn.Linear(16, 16))
+    x, mask = torch.randn(8, 16), torch.arange(16) > 11
+    keywords = {"mask": mask}
+    samples = [tk.Sample(torch.randn(8, 16), None, keywords)]
+    options = {"precision": "int8", "calibration": samples, "tolerance": 1e-5, "target": "cpu"}
+    engine = tk.compile(lambda x, mask: model(x, mask), x, kwargs=keywords, **options)
+    assert relative_error(engine(x, mask=mask)[:, :12], run_pytorch(model, x, mask)[:, :12]) < 1e-5
+
+
 def test_a_tolerance_that_is_met_pins_nothing():
     x = torch.randn(8, 16)
     assert not PLAN.compile(

@@ -120,6 +120,22 @@ def test_every_fault_is_found_and_a_self_check_says_that_it_finds_none_of_them(t
     assert "Only the outputs were compared" in str(outputs_only)
 
 
+@pytest.mark.parametrize("fill", [-1e4, -1e9, torch.finfo(torch.float32).min])
+def test_a_finite_mask_hides_no_fault(fill, capfd):
+    def masked(activation):
+        return Net(lambda net, x, mask: activation(net.f(x)) + mask * fill, f=nn.Linear(9, 9))
+
+    inputs = torch.randn(4, 9), (torch.arange(9) > 5).float()
+    right, wrong = masked(F.silu), masked(with_wrong_converter(1.1))
+    assert tk.verify(tk.compile(right, inputs), right, inputs).ok
+    assert "disagree" not in capfd.readouterr().err
+    engine = tk.compile(wrong, inputs)
+    assert "disagree" in capfd.readouterr().err
+    assert tk.verify(engine, wrong, inputs).first_divergence.cause == "converter"
+    with pytest.raises(AssertionError, match="is wrong in"):
+        tk.testing.assert_close(engine(*inputs), wrong(*inputs))
+
+
 def test_an_engine_of_other_weights_is_wrong_only_in_its_optimised_graph():
     model = deep_model(depth=4)
     engine = tk.compile(model, images(), check=False)

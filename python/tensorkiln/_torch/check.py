@@ -9,6 +9,7 @@ import torch
 
 from tensorkiln import _native
 from tensorkiln._engine import Engine
+from tensorkiln._host import to_host
 from tensorkiln._log import Log
 from tensorkiln._shapes import Ranges
 from tensorkiln._torch.source import EXPORT_LOCK, Source, examples_at
@@ -94,6 +95,11 @@ def _compare(
 
 def _relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
     actual, expected = actual.cpu().double(), expected.cpu().double()
+    is_open = expected > _native.mask_ceiling(to_host(expected))
+    return max(_l2_error(actual, expected), _l2_error(actual[is_open], expected[is_open]))
+
+
+def _l2_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
     same = (actual == expected) | (actual.isnan() & expected.isnan())
     difference = float(torch.where(same, 0, actual - expected).norm())
     if difference == 0:

@@ -8,6 +8,7 @@
 #include "compiler/precision/overrides.h"
 #include "compiler/precision/pin_search.h"
 #include "compiler/precision/samples.h"
+#include "ir/magnitudes.h"
 #include "ops/quantize.h"
 #include "passes/quantization.h"
 #include "runtime/host_run.h"
@@ -17,8 +18,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// What a `tolerance` bounds. NaN and infinity must be where the reference has them.
-double relative_l2_error(const Tensor& actual, const Tensor& expected) {
+/// NaN and infinity must be where the reference has them. Other values count above `floor`.
+double l2_error_above(const Tensor& actual, const Tensor& expected, double floor) {
   if (actual.sizes != expected.sizes) return kInfinity;
   const Tensor ours = actual.dense(DType::float64);
   const Tensor theirs = expected.dense(DType::float64);
@@ -28,6 +29,7 @@ double relative_l2_error(const Tensor& actual, const Tensor& expected) {
     const double a = ours.as<double>()[i];
     const double b = theirs.as<double>()[i];
     if (std::isfinite(a) && std::isfinite(b)) {
+      if (b <= floor) continue;
       error += (a - b) * (a - b);
       size += b * b;
     } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
@@ -35,6 +37,12 @@ double relative_l2_error(const Tensor& actual, const Tensor& expected) {
     }
   }
   return error == 0 ? 0 : std::sqrt(error / size);
+}
+
+/// What a `tolerance` bounds.
+double relative_l2_error(const Tensor& actual, const Tensor& expected) {
+  return std::max(l2_error_above(actual, expected, -kInfinity),
+                  l2_error_above(actual, expected, mask_ceiling(expected)));
 }
 
 void collect_working_calls(const Graph& graph, std::set<std::int64_t>& origins) {
