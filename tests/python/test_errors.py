@@ -200,3 +200,23 @@ def test_a_model_that_writes_its_own_state_is_refused(body, is_buffer):
         tk.compile(model, X)
     assert model.total is before
     assert not model.total.any()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_torchscript_submodule_is_refused_by_name():
+    model = Net(lambda net, x: net.part(x), part=torch.jit.trace(nn.Linear(3, 4), X))
+    with pytest.raises(tk.UnsupportedError, match="the model's 'part' is TorchScript"):
+        tk.compile(model, X)
+
+
+@torch.library.custom_op("errors::scaled", mutates_args=())
+def scaled(x: torch.Tensor, factor: float = 2.0, *, shift: float = 0.0) -> torch.Tensor:
+    return x * factor + shift
+
+
+@pytest.mark.parametrize("name", ["factor", "shift"])
+def test_an_argument_that_a_converter_leaves_out_is_named(name):
+    scaled.register_fake(lambda x, *args, **kwargs: torch.empty_like(x))
+    tk.converter("errors::scaled")(lambda graph, x: graph.mul(x, 2))
+    with pytest.raises(tk.UnsupportedError, match=f"the call sets '{name}', for which"):
+        tk.compile(lambda x: scaled(x, **{name: 3.0}), X, fallback=False)

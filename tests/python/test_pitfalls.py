@@ -291,6 +291,26 @@ def test_a_layer_that_differs_in_training_is_refused_there(make_layer):
     assert_close(layer.state_dict(), state, bound=0)
 
 
+@pytest.mark.parametrize("inplace", [False, True])
+def test_rrelu_has_its_mean_slope_in_eval_mode(inplace):
+    model = Net(lambda net, x: net.layer(x + 1), layer=nn.RReLU(0.1, 0.5, inplace))
+    engine, x = tk.compile(model, torch.randn(4, 4), fallback=False), torch.randn(4, 4) * 3
+    assert_close(engine(x), run_pytorch(model, x))
+
+
+def test_padded_positions_have_the_values_of_the_ordinary_path(capfd):
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 1)
+    model = Net(lambda net, x, mask: net.encoder(x, src_key_padding_mask=mask), encoder=encoder)
+
+    def inputs(length):
+        return torch.randn(2, 6, 8), torch.arange(6) >= torch.tensor([[length], [6]])
+
+    engine, others = tk.compile(model, inputs(3)), inputs(4)
+    assert "disagree" not in capfd.readouterr().err
+    assert torch.backends.mha.get_fastpath_enabled()
+    assert_close(engine(*others), model(*others).detach())  # Gradients rule out the fast path.
+
+
 # Memory
 
 

@@ -255,3 +255,23 @@ def test_the_context_tells_where_the_call_is():
         ("1.0:0:ACTIVATION:GPU", "1.0", ["input_0"], trt.float16),
         ("torch.nn.ReLU.forward", model[1][0], trt.DeviceType.DLA),
     ]
+
+
+class Swap(nn.Module):
+    def forward(self, x, dense):
+        return x.transpose(1, 2).contiguous() if dense else x.transpose(1, 2) * 1
+
+
+def test_a_converted_call_keeps_the_strides_of_its_result():
+    @tensorrt_converter(Swap.forward)
+    def convert(ctx):
+        layer = ctx.network.add_shuffle(ctx.method_args[1]._trt)
+        layer.first_transpose = (0, 2, 1)
+        ctx.method_return._trt = layer.get_output(0)
+
+    def body(net, x):
+        return net.swap(x, True).view(-1, 12), net.swap(x, False).transpose(1, 2).view(-1, 12)
+
+    model, x = Net(body, swap=Swap()), torch.randn(3, 3, 4)
+    converted = torch2trt(model, [torch.randn(2, 3, 4)], max_batch_size=3)
+    assert_close(converted(x), run_pytorch(model, x))

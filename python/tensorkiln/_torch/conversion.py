@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from tensorkiln import _native
 from tensorkiln._converters import CONVERSIONS, describe_absence, users_converter
@@ -39,6 +40,7 @@ from tensorkiln._torch.source import Capture
 from tensorkiln._torch.user_converters import call_converter
 
 _ITEMS = ("aten::item.default", "aten::_local_scalar_dense.default", "aten::is_nonzero.default")
+_SPLIT = "aten::split_with_sizes.default"
 
 
 class _EarlierFailureError(Exception):
@@ -228,7 +230,12 @@ class Conversion:
             except Decline as reason:
                 if not self.importer.has_converter(key):
                     raise UnsupportedError(f"its converter declined: {reason}") from reason
-        return self.importer.convert(key, arguments, results, origin_of(node))
+        values = self.importer.convert(key, arguments, results, origin_of(node))
+        if self._capture.has_proven_sizes and _is_crop(node):
+            # Its length is a nest of minima, which would not be known to equal any other size.
+            whole = {"self": values[0], "split_sizes": [], "dim": arguments["dim"]}
+            return self.importer.convert(_SPLIT, whole, results, origin_of(node))
+        return values
 
     def _argument(self, argument: Any, reader: Node, takes_any_number: bool = False) -> object:
         value = value_of(argument)
@@ -355,6 +362,19 @@ def _parts(node: Node) -> list[tuple[int, Node]]:
         return [(0, node)]
     selections: list[Any] = [user for user in node.users if user.target is operator.getitem]
     return [(each.args[1], each) for each in selections if each.users]
+
+
+def _is_crop(node: Node) -> bool:
+    """Whether it cuts one size that varies down to another, neither of them from data."""
+    if node.target is not torch.ops.aten.slice.Tensor:
+        return False
+    given = named_arguments(node)
+    sizes = value_of(given["end"]), value_of(given["self"]).shape[given["dim"]]
+    return (
+        given["step"] == 1
+        and all(isinstance(size, torch.SymInt) for size in sizes)
+        and not free_unbacked_symbols([*sizes, value_of(node)])
+    )
 
 
 def _takes_any_number(key: str, parameter: Any) -> bool:

@@ -16,10 +16,13 @@ from tensorkiln._errors import Error, InputError, UnsupportedError
 from tensorkiln._shapes import Axis, Ranges, Shapes
 from tensorkiln._signature import Signature
 from tensorkiln._torch.control import CONTROL_FLOW
+from tensorkiln._torch.guards import GuardPlaces
+from tensorkiln._torch.lowering import weight_writes
 from tensorkiln._torch.nodes import operator_key
 from tensorkiln._torch.origins import TRACED_PLACE, Origin, Place, label, origin_of
 from tensorkiln._torch.ranges import export_for_ranges
 from tensorkiln._torch.recorder import Recorder
+from tensorkiln._torch.repetition import refuse_state
 from tensorkiln._torch.source import Capture, Source, quietly
 from tensorkiln._torch.stand_ins import true_results
 from tensorkiln._torch.state import path_of, state_restored
@@ -52,6 +55,12 @@ class EagerSource(Source):
             raise UnsupportedError(
                 "TorchScript cannot be compiled; pass the module that it came from"
             )
+        for path, part in self._module.named_modules() if self._module is not None else ():
+            if isinstance(part, torch.jit.ScriptModule):
+                raise UnsupportedError(
+                    f"the model's '{path}' is TorchScript, which cannot be compiled; "
+                    "put the module that it came from in its place"
+                )
         if self._module is not None and any(
             map(torch.nn.parameter.is_lazy, self._module.parameters())
         ):
@@ -66,25 +75,33 @@ class EagerSource(Source):
 
     @contextlib.contextmanager
     def capture(self, shapes: Shapes | None) -> Iterator[tuple[Capture, Ranges]]:
+        ranges: Ranges
         if shapes is None:
             # Copies, because export takes one tensor given twice for one input.
-            yield self.export([tensor.clone() for tensor in self.tensors], ()), {}
+            capture, ranges = self.export([tensor.clone() for tensor in self.tensors], ()), {}
         else:
-            yield export_for_ranges(self, self.export, shapes)
+            capture, ranges = export_for_ranges(self, self.export, shapes)
+        # A model that writes its tensors is refused later, and must not be run.
+        if capture.changed and not capture.assignments and not any(weight_writes(capture.program)):
+            capture.drifting = refuse_state(self, capture.changed)
+        yield capture, ranges
 
     def export(self, tensors: list[torch.Tensor], varying: Collection[Axis]) -> Capture:
         recorder = Recorder(self._module, self._caller)
         described: list[tuple[Signature, list[str]]] = []
         assignments: list[tuple[Node | None, str]] = []
+        changed: list[str] = []
+        guards = GuardPlaces()
 
         def body(fakes: list[torch.Tensor]) -> list[torch.Tensor]:
-            with state_restored(self._module) as replaced:
+            with state_restored(self._module) as changes, guards.watching(fakes, varying):
                 try:
                     result = recorder.record(lambda: self.call(self._model, fakes))
                 except GuardOnDataDependentSymNode as error:
                     # If export saw this error, it would print the graph so far.
                     raise _explain(error, self._caller) from error
-            for name, old, new in replaced:
+            changed[:] = changes.others
+            for name, old, new in changes.replaced:
                 # An attribute that is never read, such as a kept activation, is no state.
                 was = _node_of(old)
                 if was is not None and was.users:
@@ -130,6 +147,9 @@ class EagerSource(Source):
             assignments=assignments,
             read_tensors=recorder.value_reads.read,
             has_foreign_layers=recorder.has_foreign_layers,
+            asked_at=guards.asked_at,
+            fixed_at=guards.fixed_at,
+            changed=changed,
         )
 
 

@@ -13,7 +13,7 @@ import torch
 from torch._ops import OpOverload
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
-from torch.fx import Node
+from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
 from tensorkiln._torch.nodes import (
@@ -27,6 +27,7 @@ from tensorkiln._torch.nodes import (
 )
 from tensorkiln._torch.origins import label_bodies, origin_being_traced, origin_of
 from tensorkiln._torch.rewrites import needs_rewriting, rewrite
+from tensorkiln._torch.size_stand_ins import SPELLINGS
 from tensorkiln._torch.source import quietly
 from tensorkiln._torch.stand_ins import DECOMPOSITIONS, needs_retracing, true_results
 
@@ -60,7 +61,8 @@ def lower(
     if (
         all(isinstance(node.target, OpOverload) for node in steps)
         and all(
-            stays(pure_key(node), origin_of(node)) and not needs_retracing(node.target)
+            stays(pure_key(node), origin_of(node))
+            and not (needs_retracing(node.target) or node.target in SPELLINGS)
             for node in steps
             if node in live
         )
@@ -84,7 +86,7 @@ def lower(
         elif any(stays(key, origin) for origin in origins):
             table[operator] = unless_it_stays(key, table[operator])
     with quietly(), true_results():
-        lowered: ExportedProgram = program.run_decompositions(table | DECOMPOSITIONS)
+        lowered: ExportedProgram = program.run_decompositions(table | DECOMPOSITIONS | SPELLINGS)
     label_bodies(lowered.graph)
     if needs_rewriting(lowered):
         rewrite(lowered, whole)
@@ -116,6 +118,16 @@ def weight_writes(program: ExportedProgram) -> Iterator[tuple[Node, str]]:
 
 def stride_sensitive_inputs(program: ExportedProgram) -> list[int]:
     """The inputs whose strides decide whether some write is seen through another tensor."""
+    deciding = forks_seen_by_writes(program)
+    # A result's strides follow those of its operands.
+    for node in reversed(program.graph.nodes):
+        if node in deciding:
+            deciding.update(node.all_input_nodes)
+    return [position for position, node in enumerate(input_nodes(program)) if node in deciding]
+
+
+def forks_seen_by_writes(program: ExportedProgram) -> set[Node]:
+    """The nodes that give a view or a copy, where a write tells which."""
     order = {node: index for index, node in enumerate(program.graph.nodes)}
     last_read: dict[int, int] = defaultdict(int)
     # For each storage, the nodes that may or may not share it with another.
@@ -134,11 +146,22 @@ def stride_sensitive_inputs(program: ExportedProgram) -> list[int]:
         readers = [len(order)] if node.op == "placeholder" else [order[user] for user in node.users]
         for storage in _storages(value_of(node)):
             last_read[storage] = max([last_read[storage], *readers])
-    # A result's strides follow those of its operands.
-    for node in reversed(order):
-        if node in deciding:
-            deciding.update(node.all_input_nodes)
-    return [position for position, node in enumerate(input_nodes(program)) if node in deciding]
+    return deciding
+
+
+def written_nodes(graph: Graph) -> set[Node]:
+    """Those whose memory some node may write. A body may write any of its arguments."""
+    written: set[int] = set()
+    for node in graph.nodes:
+        if _changes_elements(node):
+            written |= _written(node)
+        elif is_step(node) and not isinstance(node.target, OpOverload):
+            written |= _storages(list(map(value_of, node.all_input_nodes)))
+    return {node for node in graph.nodes if written and written & _storages(value_of(node))}
+
+
+def shares_memory(fork: Node) -> bool:
+    return len(_sides(fork)) == 1
 
 
 def _sides(fork: Node) -> set[int]:

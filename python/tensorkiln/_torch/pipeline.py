@@ -33,12 +33,13 @@ from tensorkiln._torch.lowering import (
     stride_sensitive_inputs,
     weight_writes,
 )
-from tensorkiln._torch.nodes import all_nodes, input_nodes, operator_key
+from tensorkiln._torch.nodes import all_nodes, operator_key
 from tensorkiln._torch.origins import origin_of
 from tensorkiln._torch.partitions import is_pinned
 from tensorkiln._torch.rewrites import obstacles
 from tensorkiln._torch.sizes import Sizes
-from tensorkiln._torch.source import EXPORT_LOCK, Capture, Source
+from tensorkiln._torch.source import EXPORT_LOCK, Capture, Lowering, Source
+from tensorkiln._torch.state import quoted
 from tensorkiln._torch.strides import addressed_inputs
 
 
@@ -95,6 +96,8 @@ def import_source(
         unsupported = conversion.failures.origins()
         if fallback.allowed:
             conversion = attempts.with_fallback(conversion)
+        if not conversion.failures:
+            attempts.check_ranges(conversion.program)
         labels = add_labels(conversion, capture.origins)
     for index, origin in enumerate(capture.origins):
         log("verbose", origin.record(supported=index not in unsupported))
@@ -102,6 +105,12 @@ def import_source(
         raise conversion.failures.error(capture.origins)
     _warn_of_training(source.module(), log)
     _warn_of_assertions(capture, log)
+    if capture.drifting:
+        log(
+            "warning",
+            f"Every call changes the model's {quoted(capture.drifting)}. An engine has no state, "
+            "and always does what the first call does.",
+        )
     if conversion.fallbacks:
         entries = describe(conversion.fallbacks.items(), capture.origins)
         text = "\n  ".join(["The engine leaves these calls to PyTorch, and so needs it:", *entries])
@@ -157,6 +166,7 @@ class _Attempts:
         ] + list(obstacles(capture.program))
         #: The operators that are decomposed at an origin, because their converter refuses there.
         self._decomposed: set[tuple[str, int]] = set()
+        self._lowerings: dict[ExportedProgram, Lowering] = {}
         self._has_converter = functools.cache(functools.partial(has_converter, self._importer()))
 
     def first(self) -> Conversion:
@@ -188,6 +198,10 @@ class _Attempts:
             conversion = self._convert(conversion.program, left)
         return conversion
 
+    def check_ranges(self, program: ExportedProgram) -> None:
+        if self._capture.check_lowered is not None and program is not self._capture.program:
+            self._capture.check_lowered(program, self._lowerings[program])
+
     def _importer(self) -> Importer:
         importer = Importer(self._target, torch.__version__)
         for origin in self._capture.origins:
@@ -197,12 +211,17 @@ class _Attempts:
     def _lower(
         self, refused: Collection[tuple[str, int]], whole: Collection[int] = ()
     ) -> ExportedProgram:
-        try:
-            return lower(self._capture.program, self._has_converter, {*self._kept, *whole}, refused)
-        except Exception as error:
-            if self._obstacles:
-                raise Failures(self._obstacles).error(self._capture.origins) from error
-            raise UnsupportedError(f"PyTorch cannot decompose the model: {error}") from error
+        def lowering(program: ExportedProgram) -> ExportedProgram:
+            try:
+                return lower(program, self._has_converter, {*self._kept, *whole}, refused)
+            except Exception as error:
+                if self._obstacles:
+                    raise Failures(self._obstacles).error(self._capture.origins) from error
+                raise UnsupportedError(f"PyTorch cannot decompose the model: {error}") from error
+
+        lowered = lowering(self._capture.program)
+        self._lowerings[lowered] = lowering
+        return lowered
 
     def _convert(self, program: ExportedProgram, left: Reasons) -> Conversion:
         kept = {
@@ -211,9 +230,7 @@ class _Attempts:
             if origin_of(node) in self._kept and not is_pinned(node)
         }
         importer = self._importer()
-        sizes = Sizes(
-            importer, self._source, input_nodes(program), self._ranges, program.range_constraints
-        )
+        sizes = Sizes(importer, self._source, program, self._ranges)
         conversion = Conversion(
             importer, self._capture, program, sizes, {**left, **kept}, self._min_calls
         )

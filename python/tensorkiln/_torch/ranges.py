@@ -1,35 +1,21 @@
-"""Exports a model for ranges of sizes, and proves that one program serves them all.
+"""Exports a model for ranges of sizes."""
 
-Export follows the model's branches for one example, and notes the conditions on sizes under which
-it would go the same way. It also assumes, without a note, that no size is 1. So wherever a
-condition fails or a size is 1, the model is exported again, and must do the same there.
-"""
-
-import itertools
-import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+import dataclasses
+import functools
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
-from torch.utils._sympy.printers import PythonPrinter
+from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from tensorkiln._errors import Error, InputError, UnsupportedError
 from tensorkiln._shapes import Axis, Dim, Ranges, Shapes, parse_shapes
-from tensorkiln._torch.fingerprint import first_difference
-from tensorkiln._torch.nodes import input_nodes
-from tensorkiln._torch.origins import origin_of
+from tensorkiln._torch.nodes import all_nodes, named_arguments, operator_key, value_of
+from tensorkiln._torch.proof import Export, Proof, input_sizes
+from tensorkiln._torch.size_stand_ins import symbolic_roots
 from tensorkiln._torch.sizes import expression_of
-from tensorkiln._torch.source import Capture, Source, examples_at
-
-Export = Callable[[list[torch.Tensor], Collection[Axis]], Capture]
-#: A size for some ranges, by name.
-Point = dict[str, int]
-
-# A condition that fails for more sizes than this is a real limit of the program.
-_MOST_EXCEPTIONS = 8
-# A condition on several ranges is tried on a grid of about this many points.
-_MOST_POINTS = 200_000
+from tensorkiln._torch.source import Capture, Lowering, Source, examples_at
 
 
 def export_for_ranges(source: Source, export: Export, shapes: Shapes) -> tuple[Capture, Ranges]:
@@ -46,8 +32,13 @@ def export_for_ranges(source: Source, export: Export, shapes: Shapes) -> tuple[C
     alike = [axis for axis, size in free.items() if size > 1 and size in map(examples.get, stated)]
 
     def attempt(followers: Ranges) -> tuple[Capture, Ranges]:
+        nonlocal export
         ranges = stated | followers
         capture = export(examples_at(source, ranges, grown), [*ranges, *alike])
+        if capture.fixed_at.keys() & stated.keys():
+            # All threads see the change to `math`, so it is only made where it may help.
+            export = symbolic_roots()(export)
+            capture = export(examples_at(source, ranges, grown), [*ranges, *alike])
         return capture, _spread(source, capture, stated)
 
     try:
@@ -65,114 +56,67 @@ def export_for_ranges(source: Source, export: Export, shapes: Shapes) -> tuple[C
         capture, ranges = attempt(followers)
         if not followers.keys() <= ranges.keys():
             capture, ranges = attempt({axis: followers[axis] for axis in followers.keys() & ranges})
-    _verify(source, export, capture, ranges)
+    if not ranges:
+        return capture, ranges
+    at = {dim.name: examples[axis] for axis, dim in stated.items()} | grown
+    proof = Proof(source, export, ranges, capture, at)
+    capture = proof.run()
+    capture.has_proven_sizes = True
+    _settle_squeezes(capture.program)
+    if proof.rests_on_false_conditions():
+        capture.check_lowered = functools.partial(
+            _check_lowered, source, export, ranges, capture, proof.point()
+        )
     return capture, ranges
 
 
-def _input_sizes(capture: Capture) -> dict[Axis, Any]:
-    return {
-        (position, axis): size
-        for position, node in enumerate(input_nodes(capture.program))
-        for axis, size in enumerate(node.meta["val"].shape)
-    }
+def _check_lowered(
+    source: Source,
+    export: Export,
+    ranges: Ranges,
+    capture: Capture,
+    at: Mapping[str, int],
+    program: ExportedProgram,
+    lower: Lowering,
+) -> None:
+    """PyTorch's decompositions believe the export's conditions, and may take short cuts."""
+
+    def export_lowered(tensors: list[torch.Tensor], varying: Collection[Axis]) -> Capture:
+        other = export(tensors, varying)
+        _settle_squeezes(other.program)
+        return dataclasses.replace(other, program=lower(other.program))
+
+    lowered = dataclasses.replace(capture, program=program)
+    Proof(source, export_lowered, ranges, lowered, at).run(may_change_export=False)
+
+
+def _settle_squeezes(program: ExportedProgram) -> None:
+    """Each drops only the axes that it did in export, which the proof has shown to be right."""
+    for node in all_nodes(program):
+        if operator_key(node.target).startswith("aten::squeeze."):
+            x, result = value_of(node.args[0]), value_of(node)
+            given = named_arguments(node).get("dim", list(range(x.ndim)))
+            axes = (given if isinstance(given, list) else [given]) if x.ndim else []
+            ones = [axis for axis in axes if expression_of(x.shape[axis]) == 1]
+            varies = any(isinstance(x.shape[axis], torch.SymInt) for axis in axes)
+            if varies and not free_unbacked_symbols(x) and x.ndim - len(ones) == result.ndim:
+                node.target = torch.ops.aten.squeeze.dims if ones else torch.ops.aten.alias.default
+                node.args, node.kwargs = (node.args[0], ones) if ones else node.args[:1], {}
+                node.graph.owning_module.recompile()
 
 
 def _spread(source: Source, capture: Capture, stated: Ranges) -> Ranges:
     """Gives each axis that export found equal to a stated one that one's range."""
-    exprs = {axis: expression_of(size) for axis, size in _input_sizes(capture).items()}
+    exprs = {axis: expression_of(size) for axis, size in input_sizes(capture).items()}
     dims: dict[Any, Dim] = {}
     for axis, dim in stated.items():
         if isinstance(exprs[axis], int):
+            place = capture.fixed_at.get(axis)
             raise UnsupportedError(
                 f"axis {axis[1]} of '{source.names[axis[0]]}' cannot have the range {dim}: "
-                f"the model fixes it at {exprs[axis]}"
+                f"the model fixes it at {exprs[axis]}" + f", at {place}" * (place is not None)
             )
         first = dims.setdefault(exprs[axis], dim)
         if first.sizes() != dim.sizes():
             raise InputError(f"the model needs the axes {first} and {dim} to be equal")
     return {axis: dims[expr] for axis, expr in exprs.items() if expr in dims}
-
-
-def _verify(source: Source, export: Export, capture: Capture, ranges: Ranges) -> None:
-    if not ranges:
-        return
-    sizes = _input_sizes(capture)
-    exprs = {axis: expression_of(size) for axis, size in sizes.items()}
-    symbols = {exprs[axis]: dim for axis, dim in ranges.items()}
-    fixed = {
-        expr: source.tensors[position].shape[axis]
-        for (position, axis), expr in exprs.items()
-        if not isinstance(expr, int) and expr.is_Symbol and expr not in symbols
-    }
-    environment = sizes[next(iter(ranges))].node.shape_env
-    doubtful = [{dim.name: 1} for dim in symbols.values() if dim.min == 1]
-    for guard in {environment.replace(guard.expr).xreplace(fixed) for guard in environment.guards}:
-        doubtful += _exceptions(guard, symbols)
-
-    for point in _with_ends(doubtful, {dim.name: dim for dim in symbols.values()}):
-        where = ", ".join(f"{name}={size}" for name, size in point.items())
-        try:
-            other = export(examples_at(source, ranges, point), ())
-        except Error as error:
-            raise type(error)(f"the ranges include {where}, where {error}") from error
-        values = fixed | {symbol: point[dim.name] for symbol, dim in symbols.items()}
-        difference = first_difference(capture, values, other)
-        if difference is not None:
-            owner, node = difference
-            index = origin_of(node)
-            place = f", first at {owner.origins[index].place}" if index >= 0 else ""
-            raise UnsupportedError(
-                f"the model does something else for {where} than for the rest of the range{place}"
-                "\n  Either it branches on the size, or PyTorch's export has specialised an "
-                "operator on it, as it does a slice that reaches past the end."
-                "\n  Build a separate engine for that size."
-            )
-
-
-def _exceptions(guard: Any, symbols: Mapping[Any, Dim]) -> list[Point]:
-    """The sizes, other than 1, at which the condition fails."""
-    used = {
-        symbol: symbols[symbol]
-        for symbol in getattr(guard, "free_symbols", ())
-        if symbol in symbols
-    }
-    if not used or len(used) != len(guard.free_symbols):
-        return []  # It is settled, or is about a size that depends on data, which is refused later.
-    dims = {dim.name: dim for dim in used.values()}
-    code = compile(PythonPrinter().doprint(guard), "<condition>", "eval")
-    per_axis = math.ceil(_MOST_POINTS ** (1 / len(dims)))
-    failures = []
-    for sizes in itertools.product(*(_sample(dim, per_axis) for dim in dims.values())):
-        point = dict(zip(dims, sizes, strict=True))
-        if not eval(
-            code, SYMPY_INTERP, {symbol.name: point[dim.name] for symbol, dim in used.items()}
-        ):
-            failures.append(point)
-        if len(failures) > _MOST_EXCEPTIONS:
-            named = guard.xreplace({symbol: type(symbol)(dim.name) for symbol, dim in used.items()})
-            raise UnsupportedError(
-                f"the model, as it runs on the examples, needs {named}, which fails for "
-                f"{failures[0]} and more of the range; narrow it, or give it a step"
-            )
-    return failures
-
-
-def _sample(dim: Dim, count: int) -> list[int]:
-    """All sizes above 1 if they are few; else both ends in full, and some between."""
-    sizes = dim.sizes()[dim.min == 1 :]
-    if len(sizes) <= count:
-        return list(sizes)
-    third = count // 3 + 1
-    return sorted({*sizes[:third], *sizes[:: len(sizes) // third], *sizes[-third:]})
-
-
-def _with_ends(points: list[Point], dims: Mapping[str, Dim]) -> Iterator[Point]:
-    """Completes the points with the ends of the other ranges, in every combination."""
-    complete = {
-        sizes
-        for point in points
-        for sizes in itertools.product(
-            *([point[name]] if name in point else [dim.min, dim.max] for name, dim in dims.items())
-        )
-    }
-    return (dict(zip(dims, sizes, strict=True)) for sizes in sorted(complete))

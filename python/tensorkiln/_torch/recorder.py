@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 
 from tensorkiln._torch.indices import index_by_numbers
 from tensorkiln._torch.origins import TRACED_PLACE, Origin, Place, is_users, label
+from tensorkiln._torch.size_stand_ins import call_with_varying_sizes
 from tensorkiln._torch.spelling import function_name, module_name, operator_name
 from tensorkiln._torch.stand_ins import stand_in_for
 from tensorkiln._torch.value_reads import ValueReads
@@ -152,7 +153,9 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     # It loses track of `x.data` altogether.
     if _is_data_attribute(function) and len(args) == 1:
         return args[0].detach()
-    result = stand_in_for(index_by_numbers(function, args), args)(*args, **kwargs)
+    result = call_with_varying_sizes(function, args, kwargs)
+    if result is None:
+        result = stand_in_for(index_by_numbers(function, args), args)(*args, **kwargs)
     # For other strides this would be a copy, so it must leave a node that says so.
     may_copy = function is torch.Tensor.contiguous or "memory_format" in kwargs
     if may_copy and args and result is args[0]:

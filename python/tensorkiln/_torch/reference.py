@@ -29,14 +29,20 @@ from tensorkiln._torch.exported import read_program
 from tensorkiln._torch.nodes import operator_key, value_of
 from tensorkiln._torch.origins import origin_of
 from tensorkiln._torch.pipeline import import_source
-from tensorkiln._torch.source import EXPORT_LOCK, Source, is_tensor, quietly
+from tensorkiln._torch.source import EXPORT_LOCK, Source, is_tensor, ordinary_attention, quietly
 from tensorkiln._torch.state import state_restored
 
 
 @contextlib.contextmanager
 def as_reference(model: torch.nn.Module | None, on_gpu: bool) -> Iterator[None]:
     """In true FP32, and with the model's attributes put back afterwards."""
-    with EXPORT_LOCK, torch.no_grad(), true_fp32(on_gpu), state_restored(model):
+    with (
+        EXPORT_LOCK,
+        torch.no_grad(),
+        true_fp32(on_gpu),
+        ordinary_attention(),
+        state_restored(model),
+    ):
         yield
 
 

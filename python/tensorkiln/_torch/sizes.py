@@ -3,16 +3,18 @@
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.export import ExportedProgram
 
 from tensorkiln import _native
 from tensorkiln._errors import InputError, UnsupportedError
 from tensorkiln._native import Importer, Size, Type
 from tensorkiln._shapes import Dim, Ranges
+from tensorkiln._torch.nodes import all_nodes, input_nodes
+from tensorkiln._torch.rounding import ROUNDINGS, as_integer_arithmetic
 from tensorkiln._torch.source import Source
 
 #: The limit of a size that depends on data, if nothing else limits it.
@@ -51,13 +53,14 @@ class Sizes:
         self,
         importer: Importer,
         source: Source,
-        inputs: Sequence[Node],
+        program: ExportedProgram,
         ranges: Ranges,
-        limits: Mapping[Any, Any],
     ) -> None:
+        inputs = input_nodes(program)
+        self._nodes = list(all_nodes(program))
         self._importer = importer
         self._known: dict[Any, Size] = {}
-        self._limits = limits
+        self._limits = program.range_constraints
         #: What export asserts of sizes, in the graphs that are being converted.
         self.conditions: list[Any] = []
         #: For each symbol that is an integer in a tensor, what makes the host read it as a size.
@@ -79,6 +82,7 @@ class Sizes:
                     importer, first, source.tensors[position].shape[axis]
                 )
             self._known[expr] = declared[first.name]
+        self._of_inputs: dict[Any, Dim | int] = dict(dims)
         for node, name, example in zip(inputs, source.names, source.tensors, strict=True):
             fake = node.meta["val"]
             exprs = [expression_of(size) for size in fake.shape]
@@ -95,6 +99,7 @@ class Sizes:
             for expr, size in zip(exprs, example.shape, strict=True):
                 if not isinstance(expr, int) and expr.is_Symbol:
                     self._known.setdefault(expr, Size(size))
+                    self._of_inputs.setdefault(expr, size)
 
     def size(self, size: int | torch.SymInt) -> Size:
         expr = expression_of(size)
@@ -217,7 +222,10 @@ class Sizes:
             return functools.reduce(
                 operator.mul, [self._translate(expr.args[0])] * int(expr.args[1])
             )
-        raise UnsupportedError(f"the size {expr} is not integer arithmetic")
+        if kind in ROUNDINGS:
+            exact = as_integer_arithmetic(expr, self._of_inputs, self._nodes)
+            return self._known.setdefault(expr, self._translate(exact))
+        raise UnsupportedError(f"a size is computed with {kind}, which is not integer arithmetic")
 
 
 def _symbols(size: Any) -> set[Any]:

@@ -14,14 +14,16 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
-from tensorkiln._errors import InputError
-from tensorkiln._shapes import Ranges, Shapes
+from tensorkiln._errors import InputError, UnsupportedError
+from tensorkiln._shapes import Axis, Ranges, Shapes
 from tensorkiln._signature import Signature
 from tensorkiln._structure import Flattener, Tree, leaf_tree, map_tensors
-from tensorkiln._torch.origins import Origin
+from tensorkiln._torch.origins import Origin, Place
 
 #: Export swaps a model's weights for fakes, and keeps state in globals.
 EXPORT_LOCK = threading.RLock()
+
+Lowering = Callable[[ExportedProgram], ExportedProgram]
 
 
 @dataclasses.dataclass
@@ -40,6 +42,18 @@ class Capture:
     read_tensors: Collection[int] = ()
     #: Whether a call was replaced by layers that hold copies of its weights.
     has_foreign_layers: bool = False
+    #: The user's line behind each of export's conditions on sizes, and behind each axis that was
+    #: to vary and does not.
+    asked_at: Mapping[Any, Place] = dataclasses.field(default_factory=dict)
+    fixed_at: Mapping[Axis, Place] = dataclasses.field(default_factory=dict)
+    #: Whether the shapes that export gives were shown to hold for all of the ranges.
+    has_proven_sizes: bool = False
+    #: Raises if a program that was lowered in that way does not serve all of the ranges.
+    check_lowered: Callable[[ExportedProgram, Lowering], None] | None = None
+    #: The paths of the attributes that a call changed, other than from one tensor to another.
+    changed: Sequence[str] = ()
+    #: Those that every call changes, with no effect on the next one's results.
+    drifting: Sequence[str] = ()
 
 
 def is_tensor(value: object) -> bool:
@@ -53,6 +67,18 @@ def quietly() -> Iterator[None]:
         warnings.filterwarnings("ignore", ".*LeafSpec.*")
         warnings.filterwarnings("ignore", ".*0/1 specialized.*")
         yield
+
+
+@contextlib.contextmanager
+def ordinary_attention() -> Iterator[None]:
+    """The fast path of `nn.TransformerEncoder`, which export never takes, zeroes the padding."""
+    with EXPORT_LOCK:
+        before = torch.backends.mha.get_fastpath_enabled()
+        torch.backends.mha.set_fastpath_enabled(False)
+        try:
+            yield
+        finally:
+            torch.backends.mha.set_fastpath_enabled(before)
 
 
 class Source(abc.ABC):
@@ -108,14 +134,23 @@ class Source(abc.ABC):
         remaining = iter(tensors)
         given = list(map_tensors(self._given, is_tensor, lambda _: next(remaining)).items())
         split = self._given_by_position
-        return function(*(value for _, value in given[:split]), **dict(given[split:]))
+        with ordinary_attention():
+            return function(*(value for _, value in given[:split]), **dict(given[split:]))
 
     def describe_result(self, result: object) -> tuple[Signature, Flattener]:
         root = "output"
         while any(name.partition(".")[0] == root for name in self.names):
             root += "_"
-        flat = Flattener(is_tensor=lambda value: isinstance(value, torch.Tensor))
+        numbers = torch.SymInt | torch.SymFloat | torch.SymBool
+        flat = Flattener(is_tensor=lambda value: isinstance(value, torch.Tensor | numbers))
         tree: Tree = flat.describe(result, root)
+        for name, value in zip(flat.names, flat.tensors, strict=True):
+            if isinstance(value, numbers):
+                raise UnsupportedError(
+                    f"'{name}' is a Python number that varies with the inputs' sizes or values, "
+                    "and an engine's results vary only if they are tensors; "
+                    "return torch.full((), number) instead"
+                )
         return Signature(
             self._positional, self._arguments, self._defaults, tree, flat.classes
         ), flat

@@ -22,7 +22,7 @@ from tensorkiln._torch.origins import Place
 _LIBRARY: Any = torch.library.Library("tensorkiln", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
-def _define(schema: str, results: Callable[..., Any], real: str | None = None) -> Any:
+def define(schema: str, results: Callable[..., Any], real: str | None = None) -> Any:
     name = schema.partition("(")[0]
     _LIBRARY.define(schema)
     torch.library.register_fake(f"tensorkiln::{name}", results, lib=_LIBRARY)
@@ -58,25 +58,25 @@ def _bins(x: torch.Tensor, weights: torch.Tensor | None = None, minlength: int =
 
 
 _RECURRENT = {
-    name: _define(
+    name: define(
         str(getattr(torch.ops.aten, name).input._schema).replace(f"aten::{name}.input", name),
         _recurrent_results,
         f"aten::{name}.input",
     )
     for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
 }
-_NMS = _define(
+_NMS = define(
     "nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor",
     _kept_boxes,
     "torchvision::nms.default",
 )
-_define(
+define(
     "batched_nms(Tensor dets, Tensor scores, Tensor groups, float iou_threshold) -> Tensor",
     _kept_boxes,
 )
 
 _COUNTING = {
-    name: _define(
+    name: define(
         str(getattr(torch.ops.aten, name).default._schema).removeprefix("aten::"),
         results,
         f"aten::{name}.default",
@@ -84,8 +84,23 @@ _COUNTING = {
     for name, results in (("bincount", _bins), ("masked_select", _selected))
 }
 
-#: For programs that were exported without us.
-DECOMPOSITIONS = {
+
+def _rrelu(
+    x: torch.Tensor,
+    noise: torch.Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: object = None,
+) -> Any:
+    if training:
+        return NotImplemented
+    return torch.nn.functional.leaky_relu(x, (lower + upper) / 2), noise
+
+
+#: Ours, which go before PyTorch's. Stand-ins are for programs that were exported without us.
+DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten.rrelu_with_noise_functional.default: _rrelu,
     **{getattr(torch.ops.aten, name).input: op for name, op in _RECURRENT.items()},
     **{getattr(torch.ops.aten, name).default: op for name, op in _COUNTING.items()},
 }

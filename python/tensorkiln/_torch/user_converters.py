@@ -1,5 +1,6 @@
 """Calls a user's converter for a node."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,6 +40,7 @@ def call_converter(
             if values is None:
                 raise Decline(refusal.removeprefix("its converter declined: "))
         else:
+            _expect_room(converter, operands, attributes)
             values = run_converter(converter, builder, operands, attributes)
         if len(values) != len(results):
             raise UnsupportedError(
@@ -47,6 +49,22 @@ def call_converter(
         return values
 
     return _native.convert_with(importer, build, results, origin_of(node))
+
+
+def _expect_room(
+    converter: Converter, operands: Sequence[Argument], attributes: Sequence[Argument]
+) -> None:
+    """A converter may leave out only the arguments that have their defaults."""
+    parameters = inspect.signature(converter).parameters
+    kinds = [each.kind for each in parameters.values()]
+    room = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds) - 1
+    extra = [] if inspect.Parameter.VAR_POSITIONAL in kinds else list(operands[max(room, 0) :])
+    if inspect.Parameter.VAR_KEYWORD not in kinds:
+        extra += [each for each in attributes if each[0] not in parameters]
+    if names := [f"'{name}'" for name, _, is_default in extra if not is_default]:
+        raise UnsupportedError(
+            f"the call sets {', '.join(names)}, for which its converter has no parameter"
+        )
 
 
 def _prepare(argument: Any, for_plugin: bool) -> object:

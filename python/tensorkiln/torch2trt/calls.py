@@ -60,6 +60,9 @@ class _Returned:
     #: The place of the argument that is itself given back, if one is.
     argument: int | None
     is_view: bool
+    #: The axes of the real result, from the outermost in memory. A later `view` depends on it.
+    order: list[int]
+    is_contiguous: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +94,9 @@ class Call:
             places = (at for at, each in enumerate(leaves) if each is tensor)
             place = next((at for at in places if at in written or value is arguments.get(at)), None)
             is_view = memory_of(tensor) in set(map(memory_of, tensors_in(leaves)))
-            return _Returned(value, tensor.dtype, place, is_view)
+            return _Returned(
+                value, tensor.dtype, place, is_view, _order(tensor), tensor.is_contiguous()
+            )
 
         if any(isinstance(leaf, int | float) for leaf in leaves_of(result)):
             raise UnsupportedError("it would freeze a number that the call gives")
@@ -127,14 +132,26 @@ class Call:
         def give(returned: _Returned) -> Any:
             if returned.argument is not None:
                 return leaves[returned.argument]
-            # A layer may give back its input, which a later write must not reach.
-            return run.tensor(returned.value).to(returned.dtype, copy=not returned.is_view)
+            tensor = run.tensor(returned.value).to(returned.dtype)
+            if returned.is_view:
+                return tensor.contiguous() if returned.is_contiguous else tensor
+            # A copy, as a layer may give back its input, which a later write must not reach.
+            order = returned.order
+            if order == sorted(order):
+                return tensor.clone(memory_format=torch.contiguous_format)
+            dense = tensor.permute(order).clone(memory_format=torch.contiguous_format)
+            return dense.permute([order.index(axis) for axis in range(len(order))])
 
         updates = {place: run.tensor(value) for place, value in self.writes.items()}
         result = pytree.tree_map_only(_Returned, give, self.result)
         for place, update in updates.items():
             leaves[place].copy_(update)
         return result
+
+
+def _order(tensor: torch.Tensor) -> list[int]:
+    axes = list(range(tensor.ndim))
+    return axes if tensor.is_contiguous() else sorted(axes, key=lambda axis: -tensor.stride(axis))
 
 
 def _is_symbolic(leaf: object) -> bool:

@@ -1,0 +1,105 @@
+"""Models that write their own attributes."""
+
+import collections
+import copy
+
+import pytest
+import torch
+from backends import Net, assert_close, run_pytorch
+from torch import nn
+
+import tensorkiln as tk
+
+
+class Memory:
+    def __init__(self):
+        self.items = []
+
+
+def recur(net, x):
+    net.last = net.cell(x, net.last)
+    return net.last
+
+
+def average(net, x):
+    """The same input twice gives the same result."""
+    net.last = x if net.last is None else (net.last + x) / 2
+    return net.last + 0
+
+
+def count(net, x):
+    net.calls += 1
+    return x * net.calls
+
+
+def accumulate(net, x):
+    net.history.append(x)
+    return sum(net.history)
+
+
+def remember_in_an_object(net, x):
+    net.memory.items.append(x)
+    return x - net.memory.items[0]
+
+
+def keep_in_a_dict(net, x):
+    table = net.tables.setdefault("rows", torch.zeros(2, 2, 4))
+    result = table[0] + x
+    net.tables["rows"] = torch.stack([x, x])
+    return result
+
+
+def stateful(body):
+    empty = {"last": None, "calls": 0, "history": collections.deque(maxlen=3), "tables": {}}
+    return Net(body, cell=nn.GRUCell(4, 4), memory=Memory(), **empty)
+
+
+def assert_unchanged(net):
+    assert (net.last, net.calls, net.tables) == (None, 0, {})
+    assert not net.history
+    assert not net.memory.items
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        (recur, "last"),
+        (average, "last"),
+        (count, "calls"),
+        (accumulate, "history"),
+        (remember_in_an_object, "memory"),
+        (keep_in_a_dict, "tables"),
+    ],
+)
+def test_state_that_starts_as_no_tensor_is_refused(body, name):
+    model = stateful(body)
+    with pytest.raises(tk.UnsupportedError, match=f"keeps state.*the model's '{name}'"):
+        tk.compile(model, torch.zeros(2, 4))
+    assert_unchanged(model)
+
+
+def test_caches_and_records_are_no_state(capfd):
+    def body(net, x):
+        if "angles" not in net.tables:
+            net.tables["angles"] = torch.arange(8).to(x).type_as(x).cos() + x.new_ones(8)
+        net.last = net.cell(x * net.tables["angles"][:4])
+        net.memory.items[:] = [net.last]
+        return net.last + 1
+
+    model, x = stateful(body), torch.randn(3, 4)
+    engine = tk.compile(model, torch.randn(2, 4), shapes={0: "1..4,4"})
+    assert_unchanged(model)
+    assert_close(engine(x), run_pytorch(copy.deepcopy(model), x))
+    assert not capfd.readouterr().err
+
+
+def test_a_count_that_may_matter_later_gets_a_warning(capfd):
+    def body(net, x):
+        net.calls += 1
+        net.history.append(x)
+        return x * 2 if net.calls < 100 else x
+
+    model = stateful(body)
+    tk.compile(model, torch.randn(2, 4))
+    assert_unchanged(model)
+    assert "Every call changes the model's 'calls', 'history'" in capfd.readouterr().err
