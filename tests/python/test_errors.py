@@ -202,6 +202,7 @@ def test_a_model_that_writes_its_own_state_is_refused(body, is_buffer):
     assert not model.total.any()
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_torchscript_submodule_is_refused_by_name():
     model = Net(lambda net, x: net.part(x), part=torch.jit.trace(nn.Linear(3, 4), X))

@@ -49,14 +49,27 @@ def keep_in_a_dict(net, x):
     return result
 
 
+def fill_a_placeholder(net, x):
+    net.past = torch.cat([net.past, x]) if len(net.past) else x
+    return net.past.sum(0)
+
+
+def write_from_the_second_call(net, x):
+    net.calls += 1
+    return x + (net.total.add_(x) if net.calls > 1 else 0)
+
+
 def stateful(body):
     empty = {"last": None, "calls": 0, "history": collections.deque(maxlen=3), "tables": {}}
-    return Net(body, cell=nn.GRUCell(4, 4), memory=Memory(), **empty)
+    tensors = {"past": nn.Buffer(torch.empty(0)), "total": nn.Buffer(torch.zeros(2, 4))}
+    return Net(body, cell=nn.GRUCell(4, 4), memory=Memory(), **tensors, **empty)
 
 
 def assert_unchanged(net):
     assert (net.last, net.calls, net.tables) == (None, 0, {})
     assert not net.history
+    assert not len(net.past)
+    assert not net.total.any()
     assert not net.memory.items
 
 
@@ -69,6 +82,8 @@ def assert_unchanged(net):
         (accumulate, "history"),
         (remember_in_an_object, "memory"),
         (keep_in_a_dict, "tables"),
+        (fill_a_placeholder, "past"),
+        (write_from_the_second_call, "calls"),
     ],
 )
 def test_state_that_starts_as_no_tensor_is_refused(body, name):

@@ -120,8 +120,8 @@ class Proof:
                 pending += [rest] if rest else []
         # A model can also tell a symbol from a number, as with `isinstance(size, int)`.
         if len(self._cases) > 1 and all(case.trace.names for case in self._cases):
-            point = self._cases[1].point
-            self._compare(self._export_at(point, ()), point)
+            special = self._cases[1].point
+            self._compare(self._export_at(special, ()), special)
 
     def _case_at(self, point: Values) -> _Case:
         for case in self._cases:
@@ -159,8 +159,10 @@ class Proof:
         for axis, variable in variables.items():
             if (formula := trace.formula(exprs[axis])) != variable:
                 premises.append(f"{variable} == {formula}")
-        guards = {}
-        symbolic = next((each for each in sizes.values() if isinstance(each, torch.SymInt)), None)
+        guards: dict[str, tuple[Any, Place | None]] = {}
+        symbolic: Any = next(
+            (each for each in sizes.values() if isinstance(each, torch.SymInt)), None
+        )
         for guard in symbolic.node.shape_env.guards if symbolic is not None else ():
             expr = symbolic.node.shape_env.replace(guard.expr)
             # Any other is about a size that depends on data, which the engine checks.

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from tensorkiln._errors import UnsupportedError
 from tensorkiln._torch.origins import Place
 from tensorkiln._torch.source import Source
-from tensorkiln._torch.state import quoted, state_restored
+from tensorkiln._torch.state import buffers_restored, quoted, state_restored
 
 _WRITING_OPERATORS = {
     f"__{name}__"
@@ -45,7 +45,7 @@ def refuse_state(source: Source, changed: Sequence[str]) -> list[str]:
     moved = list(map(shifted, source.tensors))
     doubled = [each * 2 if each.is_floating_point() else each for each in moved]
     for earlier, later in ((doubled, moved), (source.tensors, source.tensors)):
-        with contextlib.suppress(_FirstCallError):
+        with contextlib.suppress(_FirstCallError), buffers_restored(source.module()):
             return _compare_calls(source, changed, earlier, later)
     return []  # It runs nowhere, as with weights that have no values, which is reported later.
 

@@ -68,7 +68,8 @@ def _without_floats(expr: Any) -> Any:
     if kind == "CeilToInt":
         return FloorDiv(top + bottom - 1, bottom)
     if kind == "TruncToInt":
-        return FloorDiv(Max(top, 0), bottom) - FloorDiv(Max(-top, 0), bottom)
+        above = Max(top, sympy.Integer(0))  # type: ignore[no-untyped-call]
+        return FloorDiv(above, bottom) - FloorDiv(above - top, bottom)
     # A half goes to the even neighbour.
     below = FloorDiv(top, bottom)
     return FloorDiv(2 * top + bottom - 1 + below - 2 * FloorDiv(below, 2), 2 * bottom)

@@ -42,8 +42,8 @@ def _varies(sizes: Any) -> bool:
 
 
 def _listed(sizes: Any, rank: int) -> list[Any]:
-    sizes = list(sizes) if isinstance(sizes, Sequence) else [] if sizes is None else [sizes]
-    return sizes * rank if len(sizes) == 1 else sizes
+    given = list(sizes) if isinstance(sizes, Sequence) else [] if sizes is None else [sizes]
+    return given * rank if len(given) == 1 else given
 
 
 def _max_pool1d_results(
@@ -77,7 +77,7 @@ def _pool_in_two_steps(
     x = x.amax(whole, keepdim=True) if "max" in real.__name__ else x.mean(whole, keepdim=True)
     for axis in whole:
         kernel[axis] = stride[axis] = 1
-    return x if {*kernel, *stride} == {1} else real(x, kernel, stride, **options)  # type: ignore[no-any-return]
+    return x if {*kernel, *stride} == {1} else real(x, kernel, stride, **options)
 
 
 def _pool(real: Any, rank: int, *args: Any, **kwargs: Any) -> Any:
@@ -148,7 +148,8 @@ def _grid_from_ranges(
     columns = theta.transpose(1, 2).reshape(theta.shape[0], *[1] * rank, rank + 1, rank)
     grid = columns.select(-2, rank)
     for index, count in enumerate(reversed(size[2:])):
-        span = torch.sym_max(count - 1, 1) if align_corners else count
+        gaps = torch.sym_max(count - 1, 1)  # type: ignore[no-untyped-call]
+        span = gaps if align_corners else count
         places = (torch.arange(count, device=theta.device) * 2 + 1 - count).double() / span
         grid = grid + places.to(theta.dtype).reshape(-1, *[1] * (index + 1)) * columns.select(
             -2, index
@@ -195,8 +196,9 @@ def symbolic_roots() -> Iterator[None]:
     own = math.sqrt
 
     def sqrt(number: Any, /) -> Any:
-        is_symbolic = isinstance(number, torch.SymInt | torch.SymFloat)
-        return torch.sym_float(number).__sym_sqrt__() if is_symbolic else own(number)
+        if not isinstance(number, torch.SymInt | torch.SymFloat):
+            return own(number)
+        return torch.sym_float(number).__sym_sqrt__()  # type: ignore[no-untyped-call]
 
     math.sqrt = sqrt
     try:

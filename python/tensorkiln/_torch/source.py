@@ -50,7 +50,7 @@ class Capture:
     has_proven_sizes: bool = False
     #: Raises if a program that was lowered in that way does not serve all of the ranges.
     check_lowered: Callable[[ExportedProgram, Lowering], None] | None = None
-    #: The paths of the attributes that a call changed, other than from one tensor to another.
+    #: The paths of the attributes that a call changes.
     changed: Sequence[str] = ()
     #: Those that every call changes, with no effect on the next one's results.
     drifting: Sequence[str] = ()

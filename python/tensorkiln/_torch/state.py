@@ -79,6 +79,24 @@ def state_restored(model: torch.nn.Module | None) -> Iterator[Changes]:
                 _refill(container, contents)
 
 
+@contextlib.contextmanager
+def buffers_restored(model: torch.nn.Module | None) -> Iterator[None]:
+    """Undoes writes to the elements of the model's tensors, other than its parameters."""
+    saved = [
+        (value, value.detach().clone())
+        for _, table in _tables(model)
+        for value in table.values()
+        if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter)
+        if value.layout == torch.strided and not value.is_meta
+    ]
+    try:
+        yield
+    finally:
+        for tensor, before in saved:
+            if not ((tensor == before) | ((tensor != tensor) & (before != before))).all():
+                tensor.detach().copy_(before)
+
+
 def _tables(model: torch.nn.Module | None) -> Iterator[tuple[str, dict[str, Any]]]:
     for path, module in () if model is None else model.named_modules():
         for table in (vars(module), module._buffers, module._parameters):

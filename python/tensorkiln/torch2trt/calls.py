@@ -151,7 +151,7 @@ class Call:
 
 def _order(tensor: torch.Tensor) -> list[int]:
     axes = list(range(tensor.ndim))
-    return axes if tensor.is_contiguous() else sorted(axes, key=lambda axis: -tensor.stride(axis))
+    return axes if tensor.is_contiguous() else sorted(axes, key=lambda axis: -tensor.stride()[axis])
 
 
 def _is_symbolic(leaf: object) -> bool:

@@ -20,7 +20,7 @@ from tensorkiln._torch.eager import EagerSource
 from tensorkiln._torch.origins import Place
 from tensorkiln._torch.recorder import Recorder
 from tensorkiln._torch.source import EXPORT_LOCK, Source
-from tensorkiln._torch.state import state_restored
+from tensorkiln._torch.state import buffers_restored, state_restored
 from tensorkiln.torch2trt import trt
 from tensorkiln.torch2trt.builder_config import BuilderConfig
 from tensorkiln.torch2trt.calls import Call, Sighting, leaves_of, with_leaves
@@ -107,10 +107,8 @@ class ConversionContext:
     def _run(self, source: Source, tensors: list[torch.Tensor]) -> None:
         with torch.inference_mode(False), torch.no_grad(), state_restored(self._module):
             copies = [each.clone() for each in tensors]
-            buffers = [] if self._module is None else list(self._module.buffers())
-            saved = [buffer.clone() for buffer in buffers]
             try:
-                with ExampleRun(copies):
+                with buffers_restored(self._module), ExampleRun(copies):
                     source.call(source.function(), copies)
             except Error:
                 raise
@@ -120,10 +118,6 @@ class ConversionContext:
                     f"the model fails on the example inputs, at {place}\n"
                     f"  {type(error).__name__}: {error}"
                 ) from error
-            finally:
-                for buffer, before in zip(buffers, saved, strict=True):
-                    if not torch.equal(buffer, before):
-                        buffer.copy_(before)
 
     def _intercept(self, hook: Hook, original: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         mode = _get_current_function_mode()  # type: ignore[no-untyped-call]
