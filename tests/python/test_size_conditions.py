@@ -70,7 +70,9 @@ def pad_and_crop(x):
 
 
 @pytest.mark.parametrize(
-    ("example", "join"), [(27, torch.logaddexp2), (32, torch.add)], ids=["decomposed", "multiple"]
+    ("example", "join"),
+    [(32, torch.add), pytest.param(27, torch.logaddexp2, marks=pytest.mark.thorough)],
+    ids=["multiple", "decomposed"],
 )
 def test_padding_to_a_multiple_and_cropping_back(example, join):
     others = (3, 16), (3, 17), (3, 127), (3, 128)
@@ -183,7 +185,7 @@ def test_sizes_that_are_rounded_from_floats():
 @pytest.mark.parametrize(
     "model",
     [
-        lambda x: F.interpolate(x, scale_factor=0.7),
+        pytest.param(lambda x: F.interpolate(x, scale_factor=0.7), marks=pytest.mark.thorough),
         lambda x: F.pad(x, (0, math.floor(x.shape[2] * 0.7 * 10))),
     ],
     ids=["factor", "two factors"],

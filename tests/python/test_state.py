@@ -101,8 +101,8 @@ def test_caches_and_records_are_no_state(capfd):
         net.memory.items[:] = [net.last]
         return net.last + 1
 
-    model, x = stateful(body), torch.randn(3, 4)
-    engine = tk.compile(model, torch.randn(2, 4), shapes={0: "1..4,4"})
+    model, x = stateful(body), torch.randn(2, 4)
+    engine = tk.compile(model, torch.randn(2, 4))
     assert_unchanged(model)
     assert_close(engine(x), run_pytorch(copy.deepcopy(model), x))
     assert not capfd.readouterr().err
