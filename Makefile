@@ -80,7 +80,8 @@ test-sanitizer: TARGETS = _native
 test-sanitizer: build
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $(TOOL) --error-exitcode 1 \
 	  --report-api-errors no --target-processes all $(PYTHON) -m pytest -q -n $(JOBS) \
-	  -m "sanitizer and gpu and not thorough" tests/python/test_operators.py $(ARGS)
+	  -m "sanitizer and gpu and not thorough" tests/python/test_operators.py \
+	  tests/python/test_cuda_kernels.py $(ARGS)
 
 # NVIDIA's bindings come without TensorRT, and only serve to check the adapter's calls.
 TENSORRT_BINDINGS := tensorrt-bindings@8.6.1 tensorrt-cu12-bindings@10.0.1 \

@@ -13,11 +13,12 @@ COMPUTING_NAMESPACES = _words("aten prims torchvision torchaudio onnx quantized_
 #: The rest of PyTorch's own: files, the network, the state of the process, and its internals. Any
 #: other namespace exists only because the user's program, or a library of it, registered it.
 CLOSED_NAMESPACES = _words("""
-    _c10d_functional _c10d_functional_autograd _dtensor _inductor_debug _inductor_test _quantized
-    _test bucketing c10d c10d_functional cplib cuda debug_mode_ops debugprims export flex_lib fsdp
-    higher_order image inductor mkl mkldnn mkldnn_prepacked onednn onnx_symbolic prepacked prim
-    profiler quantization quantized rngprims sparse static_runtime streams symm_mem torch_attn
-    torchaudio_sox torchcodec_ns triton video_reader
+    _c10d_functional _c10d_functional_autograd _dtensor _inductor_debug _inductor_test _native
+    _native_aot _quantized _test ao bucketing c10d c10d_functional coor cplib cuda debug_mode_ops
+    debugprims device_mesh export flex_gemm flex_lib fsdp higher_order image inductor inductor_prims
+    mempool mkl mkldnn mkldnn_prepacked onednn onnx_symbolic prepacked prim profiler pt2e_quant
+    quantization quantized rngprims semi_structured sparse static_runtime streams symm_mem
+    torch_attn torch_nn torch_vendor_quack torchaudio_sox torchcodec_ns triton video_reader
 """)
 
 # The beginnings of the private names that public functions are decomposed into.

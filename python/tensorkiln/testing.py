@@ -256,7 +256,12 @@ def _copied(nested: Any, device: str) -> Any:
 
 def _without_gradients(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     torch = sys.modules.get("torch")
-    return (function if torch is None else torch.no_grad()(function))(*args, **kwargs)
+    if torch is None:
+        return function(*args, **kwargs)
+    from tensorkiln._torch.source import ordinary_attention
+
+    with torch.no_grad(), ordinary_attention():
+        return function(*args, **kwargs)
 
 
 def _framework_of(model: Any) -> Callable[..., Any]:

@@ -261,7 +261,7 @@ def test_an_argument_that_the_converter_lacks_is_an_error():
     key, scale = custom(lambda x, by=1.0: x * by, "(Tensor x, float by=1.0) -> Tensor")
     tk.converter(key)(lambda graph, x: x)
     tk.inspect(lambda x: scale(x), torch.randn(3), fallback=False)
-    with pytest.raises(tk.UnsupportedError, match="takes 2 positional arguments"):
+    with pytest.raises(tk.UnsupportedError, match="the call sets 'by', for which its"):
         tk.inspect(lambda x: scale(x, 2.0), torch.randn(3), fallback=False)
 
 

@@ -131,9 +131,19 @@ CASES = [
     *(("fp32", kernel) for kernel in LIBRARIES),
 ]
 
+#: One tile for each way of loading and storing: `make test-sanitizer`.
+SANITIZED = [
+    *("wgmma 64x64x5", "wgmma 64x128x4 split 4", "mma 32x32x10 split 2", "mma 32x64"),
+    *("persistent 64x128x8", "persistent 128x128x7 paired", "persistent 128x128x7 together"),
+]
+
+
+def case(*values):
+    return pytest.param(*values, marks=[pytest.mark.sanitizer] * (values[-1] in SANITIZED))
+
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("precision", "kernel"), CASES)
+@pytest.mark.parametrize(("precision", "kernel"), [case(*each) for each in CASES])
 def test_kernel(saved, precision, kernel, monkeypatch):
     if kernel in HOPPER_TILES and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("needs compute capability 9.0")
@@ -205,7 +215,9 @@ def test_windows_through_the_copy_engine(kernel, monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kernel", [*HOPPER_TILES, *PORTABLE_TILES, "depthwise 2x2x4", "direct"])
+@pytest.mark.parametrize(
+    "kernel", [case(each) for each in (*HOPPER_TILES, *PORTABLE_TILES, "depthwise 2x2x4", "direct")]
+)
 def test_integer_kernel_is_exact(kernel, monkeypatch):
     if kernel in HOPPER_TILES and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("needs compute capability 9.0")

@@ -135,10 +135,10 @@ class EagerSource(Source):
         except Exception as error:
             raise _explain(error, self._caller) from error
         for node in program.graph.nodes:
-            # Newer versions show the recorder no branch and no loop.
             if origin_of(node) < 0 and operator_key(node.target) in CONTROL_FLOW:
                 label(node, len(recorder.origins))
-                recorder.origins.append(Origin(operator_key(node.target), "", Place.of_node(node)))
+                place = recorder.control_flow.get(node.name) or Place.of_node(node)
+                recorder.origins.append(Origin(operator_key(node.target), "", place))
         return Capture(
             program,
             recorder.origins,

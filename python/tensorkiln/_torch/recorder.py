@@ -48,15 +48,34 @@ class Recorder(TorchFunctionMode):
         self.rebindings: list[tuple[torch.Tensor, torch.Tensor]] = []
         self.value_reads = ValueReads()
         self.has_foreign_layers = False
+        #: By the name of its node. Newer versions of PyTorch show the mode no branch and no loop.
+        self.control_flow: dict[str, Place] = {}
 
     def record(self, call: Callable[[], Any]) -> Any:
         hook = torch.nn.modules.module.register_module_forward_pre_hook(self._note_identity)
         try:
-            with self:
+            with self, self._noting_control_flow():
                 return call()
         finally:
             hook.remove()
             self._open_layer = None
+
+    @contextlib.contextmanager
+    def _noting_control_flow(self) -> Iterator[None]:
+        mode: Any = get_proxy_mode()
+        create = mode.tracer.create_node
+
+        def create_node(*args: Any, **kwargs: Any) -> Any:
+            node = create(*args, **kwargs)
+            if isinstance(node.target, torch._ops.HigherOrderOperator):
+                self.control_flow[node.name] = TRACED_PLACE.get() or Place.of_caller()
+            return node
+
+        mode.tracer.create_node = create_node
+        try:
+            yield
+        finally:
+            del mode.tracer.create_node
 
     @contextlib.contextmanager
     def as_one_call(self, name: str) -> Iterator[None]:

@@ -103,5 +103,9 @@ def _example(size: int | torch.SymInt) -> int:
     """A size that comes from data has no example, and any above 1 orders the axes alike."""
     if not isinstance(size, torch.SymInt):
         return size
-    known = size.node.expr.xreplace(size.node.shape_env.var_to_val)
+    environment = size.node.shape_env
+    has_new_name = hasattr(environment, "backed_var_to_val")
+    known = size.node.expr.xreplace(
+        environment.backed_var_to_val if has_new_name else environment.var_to_val
+    )
     return int(known.xreplace(dict.fromkeys(getattr(known, "free_symbols", ()), 2)))
