@@ -92,6 +92,16 @@ def test_a_branch_on_being_a_multiple_is_refused_with_its_line():
         build(model, (3, 27), "3,16..128")
 
 
+def test_a_crop_that_only_its_branch_keeps_from_being_empty_is_refused():
+    def model(x):
+        pad = -x.shape[1] % 4
+        y = F.pad(x, (0, pad)).flip(1)
+        return y[:, :-pad] if pad else y
+
+    with pytest.raises(tk.UnsupportedError, match=r"something else for x_1=[48] "):
+        build(model, (2, 5), "2,2..9")
+
+
 def test_a_write_that_only_some_sizes_share_is_refused():
     def model(x):
         y = F.pad(x, (0, -x.shape[1] % 8))[:, : x.shape[1]]

@@ -59,6 +59,19 @@ def write_from_the_second_call(net, x):
     return x + (net.total.add_(x) if net.calls > 1 else 0)
 
 
+def delay_by_two_calls(net, x):
+    result = x + net.tables.get("older", 0)
+    net.tables.update(older=net.tables.get("newer", 0), newer=x)
+    return result
+
+
+def overwrite_a_part(net, x):
+    if net.last is None:
+        net.last = x.clone()
+    net.last[0].copy_(x[0])
+    return net.last * 0
+
+
 def stateful(body):
     empty = {"last": None, "calls": 0, "history": collections.deque(maxlen=3), "tables": {}}
     tensors = {"past": nn.Buffer(torch.empty(0)), "total": nn.Buffer(torch.zeros(2, 4))}
@@ -84,6 +97,8 @@ def assert_unchanged(net):
         (keep_in_a_dict, "tables"),
         (fill_a_placeholder, "past"),
         (write_from_the_second_call, "calls"),
+        (delay_by_two_calls, "tables"),
+        (overwrite_a_part, "last"),
     ],
 )
 def test_state_that_starts_as_no_tensor_is_refused(body, name):
@@ -106,6 +121,28 @@ def test_caches_and_records_are_no_state(capfd):
     assert_unchanged(model)
     assert_close(engine(x), run_pytorch(copy.deepcopy(model), x))
     assert not capfd.readouterr().err
+
+
+def test_a_workspace_that_every_call_overwrites_is_no_state():
+    def body(net, x):
+        if not net.tables:
+            net.tables.update(ones=torch.ones_like(input=x), work=torch.zeros(2, 4))
+            net.tables["twos"] = x.clone().fill_(2)
+        return net.tables["work"].copy_(x) * net.tables["twos"] + net.tables["ones"]
+
+    model, x = stateful(body), torch.randn(2, 4)
+    engine = tk.compile(model, torch.randn(2, 4))
+    assert_unchanged(model)
+    assert_close(engine(x), run_pytorch(model, x))
+
+
+def test_a_long_delay_gets_a_warning(capfd):
+    def body(net, x):
+        net.line.append(x)
+        return x + net.line.pop(0)
+
+    tk.compile(Net(body, line=[0] * 20), torch.randn(2, 4))
+    assert "Every call changes the model's 'line'" in capfd.readouterr().err
 
 
 def test_a_count_that_may_matter_later_gets_a_warning(capfd):

@@ -125,6 +125,17 @@ class _Matcher:
             self.conditions.add(f"({a.formula}) >= ({b.formula})")
         return holds
 
+    def selects_all(self, size: Any, start: Any, end: Any, step: Any) -> bool:
+        """Whether a slice may keep its whole axis. What depends on data, the engine checks."""
+        numbers = list(map(_as_number, (size, start, end, step)))
+        if not isinstance(numbers[0].value, int) or any(isinstance(n.value, str) for n in numbers):
+            return True
+        length, *limits = ("" if each.value is None else f"int({each.formula})" for each in numbers)
+        condition = f"len(range({length})[{':'.join(limits)}]) == {length}"
+        if holds := bool(evaluate(condition, self.point)):
+            self.conditions.add(condition)
+        return holds
+
     def _match(self, a: Any, b: Any, found: set[str]) -> bool:
         if isinstance(a, _Reshaped) and isinstance(b, _Reshaped):
             return self._match([a.source, a.type], [b.source, b.type], found)
@@ -260,6 +271,8 @@ class _Reader:
         reshapes = kind in _RESHAPES or (kind == "clone" and not self._has_writes)
         if not reshapes and kind not in _MAY_DO_NOTHING:
             return None
+        if kind == "slice" and not self._selects_all(node):
+            return None
         source, source_type = self._describe([node.args[0], value_of(node.args[0])])
         if reshapes and isinstance(source, _Reshaped):
             source, source_type = source.source, source.source_type
@@ -267,6 +280,13 @@ class _Reader:
             return source
         keeps_type = result[0] == source_type[0]
         return _Reshaped(source, source_type, result) if reshapes and keeps_type else None
+
+    def _selects_all(self, node: Node) -> bool:
+        """Its shape cannot tell: export gives `x[:-p]` that of `x` where `p` is 0."""
+        given = named_arguments(node)
+        size = value_of(given["self"]).shape[given["dim"]]
+        limits = given["start"], given["end"], given["step"]
+        return self._matcher.selects_all(*self._describe([size, *limits]))
 
     @functools.cached_property
     def _has_writes(self) -> bool:

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from tensorkiln._errors import UnsupportedError
 from tensorkiln._torch.origins import Place
 from tensorkiln._torch.source import Source
-from tensorkiln._torch.state import buffers_restored, quoted, state_restored
+from tensorkiln._torch.state import buffers_restored, held_tensors, quoted, state_restored
 
 _WRITING_OPERATORS = {
     f"__{name}__"
@@ -31,6 +31,8 @@ _WRITING_OPERATORS = {
         "ixor",
     )
 }
+# How many more calls may show what a delay line does with the first one's values.
+_MOST_DELAY = 8
 
 
 def refuse_state(source: Source, changed: Sequence[str]) -> list[str]:
@@ -74,6 +76,21 @@ def _compare_calls(
             signature, flat = source.describe_result(source.call(source.function(), tensors))
         return signature.to_json(), flat.tensors
 
+    def call_again(which: str) -> bool:
+        """Gives whether the model still holds values of the first call."""
+        descendants.first_read = None
+        try:
+            with descendants:
+                actual = call([each.clone() for each in later])
+        except Exception as error:
+            place = Place.of_failure(error.__traceback__)
+            raise refusal(f"a {which} call fails at {place}\n  {error}") from error
+        if descendants.has(actual[1]):
+            raise refusal(f"a {which} call reads what the first left, at {descendants.first_read}")
+        if actual[0] != expected[0] or not all(map(_is_same, actual[1], expected[1])):
+            raise refusal(f"a {which} call gives other results than a first")
+        return descendants.has(held_tensors(source.module()))
+
     with contextlib.ExitStack() as stack:
         try:
             with state_restored(source.module()):
@@ -83,17 +100,12 @@ def _compare_calls(
                 call(copies)
         except Exception as error:
             raise _FirstCallError from error
-        descendants.first_read = None
-        try:
-            with state_restored(source.module()) as changes, descendants:
-                actual = call([each.clone() for each in later])
-        except Exception as error:
-            place = Place.of_failure(error.__traceback__)
-            raise refusal(f"a second call fails at {place}\n  {error}") from error
-    if descendants.has(actual[1]):
-        raise refusal(f"the next call reads what this one left, at {descendants.first_read}")
-    if actual[0] != expected[0] or not all(map(_is_same, actual[1], expected[1])):
-        raise refusal("a second call gives other results than a first")
+        with state_restored(source.module()) as changes:
+            lingers = call_again("second")
+        moving = [*changes.others, *(name for name, _, _ in changes.replaced)]
+        if lingers and moving and not changes.counted:
+            is_still_held = all(call_again("later") for _ in range(_MOST_DELAY))
+            return moving if is_still_held else []
     return changes.counted
 
 
@@ -125,9 +137,13 @@ class _Descendants(TorchFunctionMode):
         if torch.compiler.is_dynamo_compiling():
             return result
         name = getattr(func, "__name__", "")
-        # Some take only a type or a shape from an argument.
+        # Some take only a type or a shape from an argument, or overwrite all of it.
         if name.endswith("_like") or name.startswith("new"):
+            sources = args[1:], {**(kwargs or {}), "input": None}
+        elif name in ("copy_", "fill_", "zero_") and args and _spans_its_memory(args[0]):
             sources = args[1:], kwargs
+            if not self.has(sources):
+                self._memory -= set(_memory_in(args[0]))
         else:
             sources = (args[:1], None) if name.endswith("_as") or name == "to" else (args, kwargs)
         if self.has(sources):
@@ -138,6 +154,12 @@ class _Descendants(TorchFunctionMode):
             if made and self.first_read is None:
                 self.first_read = Place.of_caller()
         return result
+
+
+def _spans_its_memory(tensor: torch.Tensor) -> bool:
+    with contextlib.suppress(RuntimeError):  # As in `_memory_in`.
+        return tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes()
+    return False
 
 
 def _memory_in(value: object) -> Iterator[StorageWeakRef]:

@@ -40,6 +40,20 @@ def path_of(tensor: torch.Tensor, model: torch.nn.Module | None) -> str | None:
     )
 
 
+def held_tensors(model: torch.nn.Module | None) -> list[torch.Tensor]:
+    """Those in the model's attributes, and in their containers."""
+    values = [
+        value
+        for _, table in _tables(model)
+        for name, value in table.items()
+        if name not in _NO_STATE
+    ]
+    seen: set[int] = set()
+    containers = [container for value in values for container in _containers_in(value, seen)]
+    items = [item for container in containers for item in _contents(container)]
+    return [each for each in (*values, *items) if isinstance(each, torch.Tensor)]
+
+
 def quoted(paths: Iterable[str]) -> str:
     names = [f"'{path}'" for path in dict.fromkeys(paths)]
     return ", ".join(names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
@@ -87,7 +101,7 @@ def buffers_restored(model: torch.nn.Module | None) -> Iterator[None]:
         for _, table in _tables(model)
         for value in table.values()
         if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter)
-        if value.layout == torch.strided and not value.is_meta
+        if value.layout == torch.strided and not value.is_meta and not value.is_nested
     ]
     try:
         yield
@@ -112,8 +126,7 @@ def _containers_in(value: object, seen: set[int], in_object: bool = False) -> It
     if not isinstance(value, (*_CONTAINERS, tuple)) or id(value) in seen:
         return
     seen.add(id(value))
-    if not isinstance(value, tuple):
-        yield value
+    yield value
     if len(value) <= _MOST_ITEMS:
         for item in list(value.values() if isinstance(value, dict) else value):
             yield from _containers_in(item, seen, in_object or is_record)
