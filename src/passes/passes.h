@@ -62,6 +62,9 @@ Graph fold_norms(const Graph& graph);
 /// growing list of features is a single buffer.
 Graph chain_concats(const Graph& graph);
 
+/// Computes only the rows that are read, as for a class token or a sequence's last logits.
+Graph hoist_slices(const Graph& graph);
+
 /// Moves reshapes and transposes to where they cost no copy and keep nothing from being fused.
 Graph hoist_views(const Graph& graph);
 

@@ -53,6 +53,7 @@ Graph simplify(Graph graph, const Log& log, bool strict_nan) {
       {"sink_transposes", sink_transposes},
       {"remove_no_ops", remove_no_ops},  // Joins the views that have met.
       {"remove_dead_code", remove_dead_code},
+      {"hoist_slices", hoist_slices},
       {"merge_products", merge_products},
       {"chain_concats", chain_concats},
       {"remove_dead_code", remove_dead_code},  // So that superseded weights are not computed.

@@ -36,7 +36,8 @@ class Generator {
         &Generator::mix,         &Generator::slice,      &Generator::rearrange,
         &Generator::pad,         &Generator::activation, &Generator::dense_layer,
         &Generator::standardize, &Generator::softmax,    &Generator::attend,
-        &Generator::gelu,        &Generator::flip,       &Generator::idle};
+        &Generator::gelu,        &Generator::flip,       &Generator::idle,
+        &Generator::last_rows};
     for (auto count = random_.between(2, 14); count > 0; --count) {
       const Value x = random_.one_in(4) ? random_.among(values_) : values_.back();
       values_.push_back((this->*random_.among(rules))(x));
@@ -224,6 +225,18 @@ class Generator {
     const std::int64_t axis = random_.between(0, 3);
     const Value whole = b_.slice(b_.mul(x, 1.0), axis, 0, b_.size(x, axis));
     return b_.concat({b_.slice(partner(x), axis, 0, 0), whole}, axis);
+  }
+
+  /// A residual block along the last axis, of which one position is read. Now and then a value
+  /// inside has another reader, or the arithmetic crosses the positions.
+  Value last_rows(Value x) {
+    const std::int64_t width = b_.size(x, 3).value();
+    Value y = b_.emit(ops::MatMul{}, {x, product_weights({width, width}, width)});
+    y = b_.add(activation(b_.add(y, per_channel(y, -0.5, 0.5))), partner(y));
+    if (random_.one_in(4)) values_.push_back(y);
+    y = b_.sub(y, b_.reduce(ops::Reduction::mean, y, {random_.between(1, 3)}));
+    const std::int64_t axis = random_.between(0, 3);
+    return b_.slice(y, axis, random_.one_in(2) ? Dim(0) : b_.size(y, axis) - 1, 1);
   }
 
   Value slice(Value x) {

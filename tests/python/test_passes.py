@@ -38,6 +38,23 @@ def test_layers_with_equal_shapes_are_not_merged(backend):
     backend.check(Net(lambda net, x: net.a(x) - net.b(x), a=conv(), b=conv()), images())
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_only_the_rows_that_are_read_are_computed(backend, is_shared):
+    def body(net, x):
+        hidden = x + net.down(F.gelu(net.up(net.norm(x))))
+        last = net.head(net.norm(hidden))[:, -1]
+        return (last, hidden) if is_shared else last
+
+    layers = {"up": nn.Linear(16, 24), "down": nn.Linear(24, 16), "head": nn.Linear(16, 40)}
+    model = randomized(Net(body, norm=nn.LayerNorm(16), **layers))
+    engine = backend.compile(model, torch.randn(3, 7, 16), shapes={0: "3,1..9,16"})
+    for length in (1, 2, 9):
+        x = torch.randn(3, length, 16)
+        tk.testing.assert_close(backend.run(engine, x), model(x), backend.bound())
+    assert ("[3, 1, 24]" in str(engine.plan)) != is_shared
+    assert "[3, 7, 40]" not in str(engine.plan)
+
+
 def test_dead_code_is_removed(backend):
     model = Net(lambda net, x: [net.conv(x), torch.fft.fft(x), x.exp()][2], conv=conv())
     assert backend.check(model, images()).plan.steps == ["exp"]

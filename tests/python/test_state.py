@@ -3,6 +3,7 @@
 import collections
 import copy
 
+import numpy as np
 import pytest
 import torch
 from backends import Net, assert_close, run_pytorch
@@ -30,6 +31,11 @@ def average(net, x):
 def count(net, x):
     net.calls += 1
     return x * net.calls
+
+
+def count_in_numpy(net, x):
+    net.array[1] += 1
+    return x * float(net.array[1])
 
 
 def accumulate(net, x):
@@ -75,12 +81,13 @@ def overwrite_a_part(net, x):
 def stateful(body):
     empty = {"last": None, "calls": 0, "history": collections.deque(maxlen=3), "tables": {}}
     tensors = {"past": nn.Buffer(torch.empty(0)), "total": nn.Buffer(torch.zeros(2, 4))}
-    return Net(body, cell=nn.GRUCell(4, 4), memory=Memory(), **tensors, **empty)
+    return Net(body, cell=nn.GRUCell(4, 4), memory=Memory(), array=np.zeros(2), **tensors, **empty)
 
 
 def assert_unchanged(net):
     assert (net.last, net.calls, net.tables) == (None, 0, {})
     assert not net.history
+    assert not net.array.any()
     assert not len(net.past)
     assert not net.total.any()
     assert not net.memory.items
@@ -92,6 +99,7 @@ def assert_unchanged(net):
         (recur, "last"),
         (average, "last"),
         (count, "calls"),
+        (count_in_numpy, "array"),
         (accumulate, "history"),
         (remember_in_an_object, "memory"),
         (keep_in_a_dict, "tables"),

@@ -9,17 +9,19 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 #: A tensor's path in the model, the tensor, and what took its place.
 Replacement = tuple[str, torch.Tensor, object]
 
-_CONTAINERS = (dict, list, set, collections.deque)
+_CONTAINERS = (dict, list, set, collections.deque, np.ndarray)
 # PyTorch's bookkeeping. A recurrent layer lists its weights anew whenever export swaps them.
 _NO_STATE = frozenset(vars(torch.nn.Module())) - {"training"}
 _DERIVED = ("_flat_weights", "_flat_weight_refs")
 # A container with more items is a data set or a vocabulary, whose items are not looked into.
 _MOST_ITEMS = 1000
+_MOST_ARRAY_BYTES = 1 << 24
 
 
 @dataclasses.dataclass
@@ -87,7 +89,8 @@ def state_restored(model: torch.nn.Module | None) -> Iterator[Changes]:
             table.update(before)
         for path, container, contents in containers:
             now = _contents(container)
-            if len(now) != len(contents) or not all(map(operator.is_, now, contents)):
+            is_same = operator.eq if isinstance(container, np.ndarray) else operator.is_
+            if len(now) != len(contents) or not all(map(is_same, now, contents)):
                 if not path.endswith(_DERIVED):
                     _note(changes, path, contents, now)
                 _refill(container, contents)
@@ -126,6 +129,10 @@ def _containers_in(value: object, seen: set[int], in_object: bool = False) -> It
     if not isinstance(value, (*_CONTAINERS, tuple)) or id(value) in seen:
         return
     seen.add(id(value))
+    if isinstance(value, np.ndarray):
+        if value.nbytes <= _MOST_ARRAY_BYTES and not value.dtype.hasobject:
+            yield value
+        return
     yield value
     if len(value) <= _MOST_ITEMS:
         for item in list(value.values() if isinstance(value, dict) else value):
@@ -141,11 +148,16 @@ def _is_record(value: object) -> bool:
 
 
 def _contents(container: Any) -> list[Any]:
-    """For a mapping, its keys and then its values."""
+    """For a mapping, its keys and then its values; for an array, its bytes."""
+    if isinstance(container, np.ndarray):
+        return [container.tobytes()]
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
 
 def _refill(container: Any, contents: list[Any]) -> None:
+    if isinstance(container, np.ndarray):
+        container[...] = np.frombuffer(contents[0], container.dtype).reshape(container.shape)
+        return
     container.clear()
     if isinstance(container, dict):
         for key, value in zip(contents, contents[len(contents) // 2 :], strict=False):
