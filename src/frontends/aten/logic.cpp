@@ -44,9 +44,9 @@ const AtLoad kConverters([] {
   define({"ne"}, [](Builder& b, Call& call) {
     return logical_not(b, compare(b, call, Fn::equal, "self", "other"));
   });
-  define({"logical_and", "bitwise_and"}, on_bits(Fn::bit_and));
-  define({"logical_or", "bitwise_or"}, on_bits(Fn::bit_or));
-  define({"logical_xor", "bitwise_xor"}, on_bits(Fn::bit_xor));
+  define({"logical_and", "bitwise_and", "__and__"}, on_bits(Fn::bit_and));
+  define({"logical_or", "bitwise_or", "__or__"}, on_bits(Fn::bit_or));
+  define({"logical_xor", "bitwise_xor", "__xor__"}, on_bits(Fn::bit_xor));
   define({"bitwise_left_shift", "__lshift__"}, on_bits(Fn::shift_left));
   define({"bitwise_right_shift", "__rshift__"}, on_bits(Fn::shift_right));
   define({"logical_not", "bitwise_not"},
