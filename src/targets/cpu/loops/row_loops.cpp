@@ -108,13 +108,15 @@ HWY_INLINE void copy_row(const float* from, float* to, std::int64_t count) {
 void copy_pieces(const Pieces& given, OutRows to, Extent extent) {
   const Pieces from = given;
   const std::int64_t whole = (extent.columns - 1) / kLanes * kLanes;
-  const SomeLanes rest(extent.columns - whole);
+  // Part of a vector is slow without AVX-512, so where it can, the last overlaps the one before.
+  const std::int64_t last = std::max<std::int64_t>(extent.columns - kLanes, 0);
+  const SomeLanes rest(extent.columns - last);
   for (std::int64_t r = 0; r < extent.rows; ++r) {
     const std::int64_t start = from.first + r * from.step;
     if (HWY_LIKELY(from.line != nullptr && start >= 0 && start + extent.columns <= from.length)) {
       for (std::int64_t c = 0; c < whole; c += kLanes)
         store(load(from.line + start + c), to[r] + c);
-      rest.store(rest.load(from.line + start + whole), to[r] + whole);
+      rest.store(rest.load(from.line + start + last), to[r] + last);
       continue;
     }
     for (std::int64_t c = 0; c < extent.columns; c += kLanes) {
