@@ -61,6 +61,13 @@ def saved(tmp_path_factory):
     return model, folder
 
 
+@pytest.fixture(params=["mma 32x64", pytest.param("", id="all", marks=pytest.mark.thorough)])
+def _tiles(request, monkeypatch):
+    """Those to compile, besides each step's first and last kernel."""
+    monkeypatch.setenv("TENSORKILN_KERNELS", request.param)
+
+
+@pytest.mark.usefixtures("_tiles")
 @pytest.mark.parametrize(
     ("precision", "capability"),
     [
@@ -94,9 +101,14 @@ def one_of_each():
     return tk.compile(model, inputs, **options, **pins)
 
 
-@pytest.mark.parametrize("capability", [75, 86, 87, 89, 90, 120])
+@pytest.mark.usefixtures("_tiles")
+@pytest.mark.parametrize("capability", [75, 86, 87, 89, 120])
 def test_each_kind_of_kernel_compiles_for_each_architecture(one_of_each, capability):
     assert_kernels_compile(one_of_each, capability)
+
+
+def test_every_tile_compiles_for_hopper(one_of_each):
+    assert_kernels_compile(one_of_each, 90)
 
 
 PERSISTENT_TILES = [

@@ -9,15 +9,15 @@ from whole_models import Reference, enliven, images, tokens
 import tensorkiln as tk
 
 
-def test_a_unet_takes_sides_in_steps_of_32(backend):
+def test_a_unet_takes_sides_in_steps_of_32(fp32_device):
     model, examples = enliven(UNet(4), images(1, 3, 64, 96)), (images(1, 3, 64, 96),)
     sides = [tk.Dim(name, 32, 256, step=32) for name in ("height", "width")]
-    engine = backend.compile(model, examples, shapes={"image": (1, 3, *sides)}, fallback=False)
+    engine = fp32_device.compile(model, examples, shapes={"image": (1, 3, *sides)}, fallback=False)
     for size in ((32, 32), (256, 32), (96, 160)):
-        Reference(model, examples, (images(1, 3, *size),)).check(backend, engine)
+        Reference(model, examples, (images(1, 3, *size),)).check(fp32_device, engine)
     for size in ((48, 64), (64, 288)):
         with pytest.raises(tk.InputError, match=r"input 'image'.*32\.\.256"):
-            backend.run(engine, images(1, 3, *size))
+            fp32_device.run(engine, images(1, 3, *size))
 
 
 def test_a_unet_is_refused_sides_that_do_not_halve():

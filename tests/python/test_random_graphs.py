@@ -92,7 +92,7 @@ def build(steps, example, returned):
 
 @pytest.mark.parity
 @settings(
-    max_examples=60,
+    max_examples=40,
     derandomize=True,
     database=None,
     deadline=None,

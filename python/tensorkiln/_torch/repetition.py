@@ -89,7 +89,7 @@ def _compare_calls(
             raise refusal(f"a {which} call reads what the first left, at {descendants.first_read}")
         if actual[0] != expected[0] or not all(map(_is_same, actual[1], expected[1])):
             raise refusal(f"a {which} call gives other results than a first")
-        return descendants.has(held_tensors(source.module()))
+        return bool(descendants.has(held_tensors(source.module())))
 
     with contextlib.ExitStack() as stack:
         try:
@@ -137,6 +137,7 @@ class _Descendants(TorchFunctionMode):
         if torch.compiler.is_dynamo_compiling():
             return result
         name = getattr(func, "__name__", "")
+        sources: object
         # Some take only a type or a shape from an argument, or overwrite all of it.
         if name.endswith("_like") or name.startswith("new"):
             sources = args[1:], {**(kwargs or {}), "input": None}

@@ -63,6 +63,8 @@ int compile_kernels(const BuildRequest& request, int capability) {
   constexpr int kMultiprocessors = 132;
   const int shared_kibibytes = capability == 90 ? 227 : capability == 75 ? 64 : 99;
   const Machine machine{capability, kMultiprocessors, shared_kibibytes * 1024};
+  // It narrows the candidates between the ends.
+  const std::string prefix = environment_variable("TENSORKILN_KERNELS");
   std::set<std::string> distinct;
   std::set<std::string> names;
   for (const Step& step : request.plan.steps) {
@@ -70,7 +72,8 @@ int compile_kernels(const BuildRequest& request, int capability) {
         find_candidates({request.plan, step, machine, request.numerics, request.options});
     for (const Candidate& candidate : candidates) {
       const bool is_end = &candidate == &candidates.front() || &candidate == &candidates.back();
-      if (!names.insert(candidate.name).second && !is_end) continue;
+      if (!is_end && !(candidate.name.starts_with(prefix) && names.insert(candidate.name).second))
+        continue;
       for (const Part& part : candidate.parts) distinct.insert(part.source);
     }
   }
