@@ -187,7 +187,7 @@ bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported: TARGETS 
 bench-gpu bench-costs bench-cpu bench-int8 bench-shapes bench-exported: bench-%: build
 	$(PYTHON) benchmarks/$*.py $(ARGS)
 
-# What docs/safety.md measures. The large tensors need 10 GB, and on a GPU 30 GB.
+# What docs/safety.md measures. The large tensors need 22 GB, and on a GPU 30 GB.
 .PHONY: bench-load bench-scale bench-interrupts test-large-tensors
 bench-load bench-scale bench-interrupts test-large-tensors: TARGETS = _native
 bench-load bench-scale bench-interrupts: bench-%: build

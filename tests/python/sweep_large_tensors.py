@@ -1,4 +1,4 @@
-"""Tensors beyond 2^31 elements. A case needs up to 9 GB on the CPU, and 30 GB on a GPU."""
+"""Tensors beyond 2^31 elements. A case needs up to 22 GB on the CPU, and 30 GB on a GPU."""
 
 import pytest
 import torch
@@ -83,8 +83,8 @@ def _give_memory_back():
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_element_is_right(name, device):
-    if device == "cpu" and name in ("scan", "top-k"):
-        pytest.skip("it works in 64-bit integers, which would take over 20 GB")
+    if device == "cpu" and name in ("scan", "top-k", "softmax", "layer norm"):
+        pytest.skip("the CPU widens its operands, which would take over 24 GB")
     model, dtype = CASES[name]
     engine, period = build(model, draw(4, dtype), device), draw(PERIOD, dtype)
     is_float = dtype.is_floating_point
@@ -110,6 +110,15 @@ def test_a_product_with_a_large_result(name, device):
     engine = build(model, draw(4, torch.float32, row), device)
     period = draw(PERIOD, torch.float32, row)
     assert_repeats(engine(repeated(period, device)), run_pytorch(model, period), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["softmax", "layer norm"])
+def test_a_norm_of_which_little_is_kept(name):
+    def model(x):
+        return CASES[name][0](x / 32).flatten(1)[:, ::677]
+
+    engine, period = build(model, draw(4, torch.int8), "cpu"), draw(PERIOD, torch.int8)
+    assert_repeats(engine(repeated(period, "cpu")), model(period), 1e-5)
 
 
 def test_a_strided_input_is_copied(device):
