@@ -95,8 +95,11 @@ def _compare(
 
 def _relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
     actual, expected = actual.cpu().double(), expected.cpu().double()
-    is_open = expected > _native.mask_ceiling(to_host(expected))
-    return max(_l2_error(actual, expected), _l2_error(actual[is_open], expected[is_open]))
+    of_all, mask = _l2_error(actual, expected), _native.mask_ceiling(to_host(expected))
+    if mask == -math.inf:
+        return of_all
+    is_open = expected > mask
+    return max(of_all, _l2_error(actual[is_open], expected[is_open]))
 
 
 def _l2_error(actual: torch.Tensor, expected: torch.Tensor) -> float:

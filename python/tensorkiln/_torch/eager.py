@@ -100,7 +100,7 @@ class EagerSource(Source):
                 except GuardOnDataDependentSymNode as error:
                     # If export saw this error, it would print the graph so far.
                     raise _explain(error, self._caller) from error
-            changed[:] = [*changes.others, *(name for name, _, _ in changes.replaced)]
+            changed[:] = changes.paths()
             for name, old, new in changes.replaced:
                 # An attribute that is never read, such as a kept activation, is no state.
                 was = _node_of(old)

@@ -102,7 +102,7 @@ def _compare_calls(
             raise _FirstCallError from error
         with state_restored(source.module()) as changes:
             lingers = call_again("second")
-        moving = [*changes.others, *(name for name, _, _ in changes.replaced)]
+        moving = changes.paths()
         if lingers and moving and not changes.counted:
             is_still_held = all(call_again("later") for _ in range(_MOST_DELAY))
             return moving if is_still_held else []

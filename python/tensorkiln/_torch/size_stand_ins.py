@@ -63,17 +63,20 @@ def _max_pool1d_results(
 _MAX_POOL_1D = _like(aten.max_pool1d.default, _max_pool1d_results)
 
 
+def _spanned_axes(x: torch.Tensor, kernel: Sequence[Any]) -> list[int]:
+    axes = range(-len(kernel), 0)
+    return [axis for axis in axes if statically_known_true(kernel[axis] == x.shape[axis])]
+
+
 def _pool_in_two_steps(
-    real: Any, rank: int, x: torch.Tensor, kernel_size: Any, *args: Any, **kwargs: Any
+    real: Any, x: torch.Tensor, kernel_size: Any, *args: Any, **kwargs: Any
 ) -> torch.Tensor:
     """A reduction over the axes that the kernel spans, and a pool over the others."""
     names = [parameter.name for parameter in real._schema.arguments[2:]]
     options = dict(zip(names, args, strict=False)) | kwargs
     kernel = list(kernel_size)
     stride = list(options.pop("stride", None) or kernel)
-    whole = [
-        axis for axis in range(-rank, 0) if statically_known_true(kernel[axis] == x.shape[axis])
-    ]
+    whole = _spanned_axes(x, kernel)
     x = x.amax(whole, keepdim=True) if "max" in real.__name__ else x.mean(whole, keepdim=True)
     for axis in whole:
         kernel[axis] = stride[axis] = 1
@@ -97,9 +100,7 @@ def _pool(real: Any, rank: int, *args: Any, **kwargs: Any) -> Any:
     if not varying:
         is_needed = real is aten.max_pool1d.default and _varies(x.shape)
         return _MAX_POOL_1D(x, **options) if is_needed else None
-    spanned = [
-        axis for axis in range(-rank, 0) if statically_known_true(kernel[axis] == x.shape[axis])
-    ]
+    spanned = _spanned_axes(x, kernel)
     if (
         set(varying) <= set(spanned)
         and all((padding[axis], dilation[axis]) == (0, 1) for axis in spanned)
@@ -116,8 +117,7 @@ _POOLS = {
     for rank in (1, 2, 3)
 }
 _WHOLE_POOLS = {
-    real: _spelled(real, functools.partial(_pool_in_two_steps, real, rank))
-    for real, rank in _POOLS.items()
+    real: _spelled(real, functools.partial(_pool_in_two_steps, real)) for real in _POOLS
 }
 
 

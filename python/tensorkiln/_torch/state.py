@@ -33,6 +33,9 @@ class Changes:
     #: Those among them where a number has changed or a container has grown.
     counted: list[str] = dataclasses.field(default_factory=list)
 
+    def paths(self) -> list[str]:
+        return [*self.others, *(path for path, _, _ in self.replaced)]
+
 
 def path_of(tensor: torch.Tensor, model: torch.nn.Module | None) -> str | None:
     """The tensor's path, if it is one of the model's own."""

@@ -41,8 +41,9 @@ double l2_error_above(const Tensor& actual, const Tensor& expected, double floor
 
 /// What a `tolerance` bounds.
 double relative_l2_error(const Tensor& actual, const Tensor& expected) {
-  return std::max(l2_error_above(actual, expected, -kInfinity),
-                  l2_error_above(actual, expected, mask_ceiling(expected)));
+  const double of_all = l2_error_above(actual, expected, -kInfinity);
+  const double mask = mask_ceiling(expected);
+  return mask == -kInfinity ? of_all : std::max(of_all, l2_error_above(actual, expected, mask));
 }
 
 void collect_working_calls(const Graph& graph, std::set<std::int64_t>& origins) {
