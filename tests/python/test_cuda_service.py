@@ -2,8 +2,6 @@
 
 import ctypes
 import gc
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -209,32 +207,59 @@ def test_engines_come_and_go_while_another_thread_captures():
     assert_close(result, x + 1)
 
 
-def serve_new_shapes_while_the_gpu_is_synchronised():
+def serve_new_shapes(engine, model, after_each=lambda: None, bound=load.BOUNDS["fp32"]):
+    for length in [*range(4, 40), 39, 38, 39]:
+        tokens = model.draw(2, length)
+        result = engine(tokens.cuda())
+        after_each()
+        assert_close(result, run_pytorch(model, tokens), bound)
+
+
+def build_tagger(**options):
     model = load.Tagger(100).eval()
-    engine = tk.compile(model, model.draw(2, 9), shapes=load.SHAPES, target="cuda", check=False)
-    driver, context, done = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), threading.Event()
-    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
-    statuses = set()
+    return tk.compile(model, model.draw(2, 9), shapes=load.SHAPES, target="cuda", **options), model
+
+
+def calls_library(engine):
+    return any(library in str(engine.plan) for library in ("cudnn", "cublas"))
+
+
+def test_threads_that_call_an_engine_may_synchronise_the_gpu():
+    engine, model = build_tagger()
+    assert calls_library(engine)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: serve_new_shapes(engine, model, torch.cuda.synchronize), range(8)))
+
+
+@pytest.mark.parametrize(("graphs", "launches"), [("", range(2, 9)), ("whole", [1])])
+def test_library_kernels_of_a_second_thread_are_captured_on_request(graphs, launches, monkeypatch):
+    monkeypatch.setenv("TENSORKILN_CUDA_GRAPHS", graphs)
+    engine, model = build_tagger()
+    tokens = model.draw(3, 20).cuda()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(engine, tokens).result()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        result = engine(tokens)
+    assert sum("GraphLaunch" in event.name for event in profile.events()) in launches
+    assert_close(result, run_pytorch(model, tokens.cpu()), load.BOUNDS["fp32"])
+
+
+@pytest.mark.parametrize("has_graphs", [True, False])
+def test_any_thread_may_synchronise_the_gpu_if_no_library_is_captured(has_graphs, monkeypatch):
+    if not has_graphs:
+        monkeypatch.setenv("TENSORKILN_CUDA_GRAPHS", "off")
+    engine, model = build_tagger(**({"precision": "fp16", "tune": "none"} if has_graphs else {}))
+    assert calls_library(engine) != has_graphs
+    done = threading.Event()
 
     def synchronise():
-        driver.cuCtxSetCurrent(context)
         while not done.wait(0.0001):
-            statuses.add(driver.cuCtxSynchronize())
+            torch.cuda.synchronize()
 
-    threading.Thread(target=synchronise, daemon=True).start()
-    not_allowed_while_recording = 900
-    for _ in range(50):
-        for length in range(4, 40):
-            tokens = model.draw(2, length)
-            assert_close(engine(tokens.numpy()), run_pytorch(model, tokens).numpy(), 1e-4)
-        if not_allowed_while_recording in statuses:
-            break
-    done.set()
-    assert not_allowed_while_recording in statuses, "no recording was spoiled"
-
-
-def test_a_recording_that_another_thread_spoils_costs_no_call():
-    """In a process of its own, since it makes CUDA calls fail."""
-    name = serve_new_shapes_while_the_gpu_is_synchronised.__name__
-    code = f"import sys; sys.path[:0] = {sys.path}; import test_cuda_service as t; t.{name}()"
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
+    with ThreadPoolExecutor(1) as pool:
+        work = pool.submit(synchronise)
+        try:
+            serve_new_shapes(engine, model, bound=load.BOUNDS["fp16" if has_graphs else "fp32"])
+        finally:
+            done.set()
+    work.result()

@@ -52,10 +52,14 @@ class GeneratedKernel final : public Kernel {
                                 attributes.data(),
                                 count};
     void* parameters = use.arguments.data();
-    TK_DRIVER(cuLaunchKernelEx, &config, function_->entry, &parameters, nullptr);
+    if (frame.chain != nullptr) {
+      use.node = frame.chain->add(config, function_->entry, &parameters);
+    } else {
+      TK_DRIVER(cuLaunchKernelEx, &config, function_->entry, &parameters, nullptr);
+    }
 
     if (frame.port_uses == nullptr || use.pointers.empty()) return;
-    use.node = last_captured_node(frame.stream);
+    if (frame.chain == nullptr) use.node = last_captured_node(frame.stream);
     TK_DRIVER(cuGraphKernelNodeGetParams, use.node, &use.launch);
     frame.port_uses->push_back(std::move(use));
   }

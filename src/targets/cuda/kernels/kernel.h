@@ -2,11 +2,12 @@
 
 #include "plan/split.h"
 #include "runtime/target.h"
+#include "targets/cuda/api/kernel_chain.h"
 #include "targets/cuda/kernels/resources.h"
 
 namespace tensorkiln::cuda {
 
-/// A launch in a captured graph whose arguments point into the caller's tensors.
+/// A launch in a graph whose arguments point into the caller's tensors.
 struct PortUse {
   struct Pointer {
     std::size_t argument;  ///< Its place among the arguments' 64-bit words.
@@ -31,8 +32,10 @@ struct Frame {
   std::byte* workspace = nullptr;
   std::byte* library_workspace = nullptr;
 
-  /// Set while we capture a graph of our own.
+  /// Set while we record a graph of our own.
   std::vector<PortUse>* port_uses = nullptr;
+  /// If set, generated kernels go here and not on the stream.
+  KernelChain* chain = nullptr;
   /// What must live as long as the launches may be replayed.
   std::vector<std::shared_ptr<const void>> retained = {};
   /// The IndexFault that kernels report to, if anybody will look.

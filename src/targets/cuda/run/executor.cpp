@@ -6,6 +6,8 @@
 #include "plan/memory.h"
 #include "support/recent.h"
 #include "targets/cuda/device/index_fault.cuh"
+#include "targets/cuda/run/capture_permit.h"
+#include "targets/cuda/run/recording.h"
 #include "targets/cuda/run/timed_run.h"
 #include "targets/cuda/run/transfer.h"
 
@@ -19,31 +21,11 @@ bool reads_indices(const Step& step) {
   return step.as<ops::Gather>() != nullptr || step.as<ops::Scatter>() != nullptr;
 }
 
-/// The whole plan at one shape, as a CUDA graph.
-struct Recording {
-  std::vector<std::shared_ptr<const void>> retained;
-  Handle<CUgraph> graph;
-  Handle<CUgraphExec> executable;
-  std::vector<PortUse> port_uses;
-  bool reads_indices = false;
-
-  /// Points the graph at the caller's tensors, which saves copying them. Launches that are already
-  /// queued keep their arguments.
-  void aim_at(const std::vector<void*>& ports) {
-    for (PortUse& use : port_uses) {
-      bool moved = false;
-      for (const PortUse::Pointer& pointer : use.pointers) {
-        const std::uint64_t address = address_of(ports[pointer.port]) + pointer.offset;
-        moved |= std::exchange(use.arguments[pointer.argument], address) != address;
-      }
-      if (!moved) continue;
-      void* parameters = use.arguments.data();
-      CUDA_KERNEL_NODE_PARAMS launch = use.launch;
-      launch.kernelParams = &parameters;
-      launch.extra = nullptr;
-      TK_DRIVER(cuGraphExecKernelNodeSetParams, executable.get(), use.node, &launch);
-    }
-  }
+/// What is kept for one shape.
+struct Prepared {
+  Placement placement;
+  Recording recording;
+  bool reads_indices;
 };
 
 class CudaExecutor final : public Executor {
@@ -64,6 +46,7 @@ class CudaExecutor final : public Executor {
 
   /// The scratch memory may still be in use on the stream of the last run.
   void begin(void* stream) override {
+    count_this_thread();
     const Gpu::Scope scope(gpu_);
     raise_index_fault(kEarlierCall);
     results_are_on_host_ = false;
@@ -123,24 +106,21 @@ class CudaExecutor final : public Executor {
       lent_.insert(lent_.end(), frame.retained.begin(), frame.retained.end());
       return;
     }
-    Recording* recording = nullptr;
-    try {
-      recording = &recordings_.try_emplace(&program, kShapesKept).first->second.get(bindings, [&] {
-        return record(program, bindings, ports);
-      });
-    } catch (const CaptureSpoiled&) {
-      return launch_singly(program, bindings, ports);  // The next call records again.
-    }
+    Prepared& prepared =
+        shapes_.try_emplace(&program, kShapesKept).first->second.get(bindings, [&] {
+          return prepare(program, bindings, ports);
+        });
     has_launched_ = true;
-    may_fault_ |= recording->reads_indices;
+    may_fault_ |= prepared.reads_indices;
+    const auto frame_on = [&](CUstream on) {
+      return make_frame(program, prepared.placement, arena_, bindings, ports, on);
+    };
+    auto* const queue = static_cast<CUstream>(stream);
     if (timer) {
-      Frame frame = make_frame(program, place_buffers(program.resources().plan(), bindings), arena_,
-                               bindings, ports, capture_stream_.get());
-      return timer(program, bindings, timed_run(program, frame, static_cast<CUstream>(stream)));
+      Frame frame = frame_on(capture_stream_.get());
+      return timer(program, bindings, timed_run(program, frame, queue));
     }
-    if (!launches_graphs_) return launch_singly(program, bindings, ports);
-    recording->aim_at(ports);
-    TK_DRIVER(cuGraphLaunch, recording->executable.get(), static_cast<CUstream>(stream));
+    prepared.recording.launch(ports, queue, [&] { return frame_on(queue); });
   }
 
   std::shared_ptr<void> allocate(std::int64_t bytes) override {
@@ -221,38 +201,22 @@ class CudaExecutor final : public Executor {
     return frame;
   }
 
-  Recording record(const CudaProgram& program, const Bindings& bindings,
+  Prepared prepare(const CudaProgram& program, const Bindings& bindings,
                    const std::vector<void*>& ports) {
     // What follows may drop a graph or the arena that the last run still uses.
     if (has_launched_) TK_DRIVER(cuEventRecord, finished_.get(), stream_.value());
     TK_DRIVER(cuEventSynchronize, finished_.get());
     const Placement placement = place_buffers(program.resources().plan(), bindings);
     if (const std::int64_t bytes = arena_bytes(program, placement, bindings); bytes > capacity_) {
-      for (auto& item : recordings_) item.second.clear();
+      for (auto& item : shapes_) item.second.clear();
       capacity_ = -1;
       arena_.reset();
       arena_ = gpu_.allocate(bytes);
       capacity_ = bytes;
     }
-    Recording recording;
-    Frame frame = make_frame(program, placement, arena_, bindings, ports, capture_stream_.get());
-    frame.port_uses = &recording.port_uses;
-    recording.graph = gpu_.capture(frame.stream, [&] { program.launch(frame); });
-    recording.executable = gpu_.instantiate(recording.graph.get());
-    recording.retained = std::move(frame.retained);
-    recording.reads_indices = any_of(frame.plan.steps, reads_indices);
-    return recording;
-  }
-
-  /// Runs the plan without a graph, in the arena that `record` has made ready.
-  void launch_singly(const CudaProgram& program, const Bindings& bindings,
-                     const std::vector<void*>& ports) {
-    Frame frame = make_frame(program, place_buffers(program.resources().plan(), bindings), arena_,
-                             bindings, ports, stream_.value());
-    has_launched_ = true;
-    may_fault_ |= any_of(frame.plan.steps, reads_indices);
-    program.launch(frame);
-    if (!frame.retained.empty()) drain();  // The library's plans must outlive their kernels.
+    const Frame frame =
+        make_frame(program, placement, arena_, bindings, ports, capture_stream_.get());
+    return {placement, Recording(program, frame, graphs_), any_of(frame.plan.steps, reads_indices)};
   }
 
   Resources& resources_;  ///< For the kernel that copies.
@@ -262,8 +226,7 @@ class CudaExecutor final : public Executor {
   LibraryHandles handles_;
   std::optional<CUstream> stream_;  ///< During a call.
   std::optional<unsigned long long> last_stream_id_;
-  /// A profiler may need each kernel launched inside its NVTX range.
-  bool launches_graphs_ = environment_variable("TENSORKILN_CUDA_GRAPHS") != "off";
+  Graphs graphs_ = requested_graphs();
   bool caller_captures_ = false;
   bool has_launched_ = false;  ///< In this call.
   bool results_are_on_host_ = false;
@@ -271,7 +234,7 @@ class CudaExecutor final : public Executor {
   std::shared_ptr<IndexFault> index_fault_;
   Memory arena_;
   std::int64_t capacity_ = -1;
-  std::map<const Program*, Recent<Bindings, Recording>> recordings_;
+  std::map<const Program*, Recent<Bindings, Prepared>> shapes_;
   std::vector<Staging> staging_;
   std::vector<std::shared_ptr<const void>> lent_;  ///< To graphs of the caller's.
 };

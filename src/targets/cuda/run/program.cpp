@@ -6,12 +6,14 @@
 #include "targets/cuda/api/nvrtc.h"
 #include "targets/cuda/api/versions.h"
 #include "targets/cuda/backend.h"
+#include "targets/cuda/run/capture_permit.h"
 
 namespace tensorkiln::cuda {
 
 CudaProgram::CudaProgram(const BuildRequest& request)
     : resources_(Gpu::get(request.options.device), request.plan, request.options.cache_dir),
       names_(request.plan.steps.size(), request.name_step) {
+  count_this_thread();
   const Gpu::Scope scope(resources_.gpu());
   selection_ = select_kernels(request, resources_);
   resources_.drop_unused_functions();
@@ -30,6 +32,10 @@ std::int64_t CudaProgram::workspace_bytes(const Bindings& bindings, LibraryHandl
     most = std::max(most, selection_.steps[step].workspace_bytes(bindings, handles));
   }
   return most;
+}
+
+bool CudaProgram::calls_library() const {
+  return any_of(selection_.steps, [](const StepKernels& step) { return step.calls_library(); });
 }
 
 void CudaProgram::launch(Frame& frame) const {

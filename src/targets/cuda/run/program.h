@@ -17,6 +17,8 @@ class CudaProgram final : public Program {
 
   Resources& resources() const { return resources_; }
   std::int64_t workspace_bytes(const Bindings& bindings, LibraryHandles& handles) const;
+  bool calls_library() const;
+  bool calls_library(std::size_t step) const { return selection_.steps[step].calls_library(); }
   void launch(Frame& frame) const;
   void launch_step(std::size_t step, Frame& frame) const;
 

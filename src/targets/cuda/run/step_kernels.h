@@ -11,10 +11,13 @@ class StepKernels {
   StepKernels(const Candidate& candidate, Resources& resources, LibraryHandles& handles)
       : name_(candidate.name),
         temporary_bytes_(candidate.temporary_bytes),
+        calls_library_(
+            any_of(candidate.parts, [](const Part& part) { return part.source.empty(); })),
         kernels_(map(candidate.parts,
                      [&](const Part& part) { return part.make(resources, handles); })) {}
 
   const std::string& name() const { return name_; }
+  bool calls_library() const { return calls_library_; }
 
   std::int64_t workspace_bytes(const Bindings& bindings, LibraryHandles& handles) const {
     std::int64_t most = 0;
@@ -31,6 +34,7 @@ class StepKernels {
  private:
   std::string name_;
   Dim temporary_bytes_;
+  bool calls_library_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
 };
 
