@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
 #include "passes/passes.h"
@@ -9,6 +10,21 @@ namespace tensorkiln {
 namespace {
 
 using ops::Fn;
+
+/// What `x` only reshapes or repeats.
+Value behind_views(const Rewriter& builder, Value x) {
+  const Node* view = builder.made_by<ops::Reshape>(x);
+  if (view == nullptr) view = builder.made_by<ops::Broadcast>(x);
+  return view != nullptr ? behind_views(builder, view->inputs[0]) : x;
+}
+
+/// `arange(n) >= 0`, which is how masks of any length say that every query counts.
+bool always_holds(const Rewriter& builder, const Node& comparison) {
+  const Node* counting = builder.made_by<ops::Iota>(behind_views(builder, comparison.inputs[1]));
+  return counting != nullptr && counting->op.as<ops::Iota>()->first == 0 &&
+         builder.graph().literal(counting->inputs[0]) == 1.0 &&
+         builder.graph().literal(comparison.inputs[0]) == 0.0;
+}
 
 std::optional<Value> simplify_arithmetic(Rewriter& builder, const Node& node, const Type& type) {
   const Fn fn = node.op.as<ops::Elementwise>()->fn;
@@ -30,10 +46,13 @@ std::optional<Value> simplify_arithmetic(Rewriter& builder, const Node& node, co
   };
   if (node.inputs.size() != 2) return std::nullopt;
   const Value y = node.inputs[1];
+  if (fn == Fn::less_equal && always_holds(builder, node)) {
+    return builder.full(type.shape, 1, DType::boolean);
+  }
   // A mask that is only broadcast is read once for all the rows.
   for (const auto& [mask, other] : {std::pair(x, y), {y, x}}) {
     if (fn == Fn::bit_and && type.dtype == DType::boolean &&
-        builder.graph().literal(other) == 1.0) {
+        builder.graph().literal(behind_views(builder, other)) == 1.0) {
       return builder.broadcast(mask, type.shape);
     }
   }

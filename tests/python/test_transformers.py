@@ -71,3 +71,18 @@ def test_a_padding_mask_is_not_written_out_for_each_query(backend):
 
     engine = backend.check(model, lambda: (torch.randn(3, 2, 37, 16), torch.rand(3, 37) > 0.3))
     assert not any("bit_and" in step for step in engine.plan.steps)
+
+
+def test_nor_is_one_of_any_length(backend):
+    def model(x, keep):
+        places = torch.arange(x.shape[2])
+        mask = (places >= 0)[:, None] & keep[:, None, None]
+        near_misses = places >= 1, places > 0, places <= 0, -places >= 0, places - 2 >= 0
+        return functional.scaled_dot_product_attention(x, x, x, mask), *near_misses
+
+    def draw(length):
+        return torch.randn(3, 2, length, 16), torch.rand(3, length) > 0.3
+
+    engine = backend.compile(model, draw(9), shapes={0: "3,2,n=4..99,16", 1: "3,n=4..99"})
+    backend.compare(engine, model, draw(71))
+    assert not any("bit_and" in step for step in engine.plan.steps)

@@ -4,6 +4,7 @@
 // 64 at a time, and rescales its sums whenever it meets a higher score (Dao et al.,
 // FlashAttention).
 
+#include "attention_mask.cuh"
 #include "attention_products.cuh"
 #include "attention_staging.cuh"
 #include "functions.cuh"
@@ -132,14 +133,11 @@ TK_INLINE void attention(const Args& args, const AttentionProblem<T, Mask>& p) {
   const float factor = kScalesFirst ? kLog2e : p.scale * kLog2e;
   for (Index first_key = 0; first_key < p.key_count; first_key += kKeys) {
     // The mask is read first, which hides its latency behind the wait for the tile.
-    Lanes<Mask, 2> mask[kKeys / 8][2];
-#pragma unroll
-    for (int i = 0; kMasked && i < kKeys / 4; ++i) {
-      const Index key = first_key + i / 2 * 8 + lane % 4 * 2;
-      if (key >= p.key_count) break;
-      const Mask* row = p.mask.at(batch, head) + query[i % 2] * p.mask.strides[2];
-      mask[i / 2][i % 2] =
-          load<kMaskAccess, 2>(row + key * p.mask.strides[3], p.mask.strides[3], p.key_count - key);
+    MaskTile<Mask, kMaskAccess> mask;
+    if constexpr (kMasked) {
+      const Mask* rows = p.mask.at(batch, head);
+      mask.read({rows + query[0] * p.mask.strides[2], rows + query[1] * p.mask.strides[2]},
+                p.mask.strides[3], first_key + lane % 4 * 2, p.key_count);
     }
     await_copies<1>();
     Products::publish_tiles();
@@ -157,9 +155,9 @@ TK_INLINE void attention(const Args& args, const AttentionProblem<T, Mask>& p) {
     each_score([&](float& value, int j, int i) {
       if (kScalesFirst) value *= p.scale;
       if constexpr (kSame<Mask, bool>) {
-        value = mask[j][i / 2].at[i % 2] ? value : never;
+        value = mask.at(j, i) ? value : never;
       } else if constexpr (kMasked) {
-        value += widen(mask[j][i / 2].at[i % 2]);
+        value += widen(mask.at(j, i));
       }
     });
     if (keys < kKeys) {
