@@ -1,6 +1,7 @@
 // The CPU's convolutions, matmuls, norms and attention: each method, with each instruction set.
 
 #include <cmath>
+#include <numbers>
 
 #include "cpu_helpers.h"
 #include "frontends/common/decompositions.h"
@@ -8,6 +9,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "targets/cpu/loops/product_loops.h"
+#include "targets/cpu/loops/row_loops.h"
 
 namespace tensorkiln::test {
 namespace {
@@ -243,13 +245,39 @@ TEST(CpuProducts, RoundOnlyTheirFactorsInBfloat16) {
   for (const Family& family : kFamilies) {
     if (family.make == any_depthwise || family.method == std::string("winograd 4x4")) continue;
     const Preferring preferring(family.method);
-    for (int seed = 0; seed < seeds_of(family.count / 2); ++seed) {
+    for (int seed = 0; seed < seeds_of(family.count); ++seed) {
       Random random(seed);
       const Graph graph = family.make(random);
       const BuildSetup setup{.abilities = {.conv_prologue = true}, .precision = DType::bfloat16};
       // Two factors of 8 bits each; an epilogue may clamp the largest result to a part of the sums.
       ASSERT_TRUE(kernels_agree(graph, random.inputs(graph), 0x1p-5, setup, " bf16"))
           << family.method << ", seed " << seed;
+    }
+  }
+}
+
+TEST(CpuProducts, ActivationsBesideBfloat16AreFarFinerThanIt) {
+  if (cpu::product_loops(true).per_word == 1) GTEST_SKIP() << "the processor has no bfloat16";
+  using enum cpu::Activation;
+  const auto logistic = [](double x) { return 1 / (1 + std::exp(-x)); };
+  const auto exact = [&](cpu::Activation kind, double x) {
+    if (kind == sigmoid) return logistic(x);
+    if (kind == gelu) return x * std::erfc(-x * std::numbers::sqrt2 / 2) / 2;
+    return x * logistic(
+                   kind == silu ? x : (x + 0.044715 * x * x * x) * std::sqrt(8 / std::numbers::pi));
+  };
+  std::vector<float> given{NAN, INFINITY, 3e38F, -3e38F, 1e-30F, -1e-30F};
+  for (int i = -20000; i <= 20000; ++i)
+    given.push_back(static_cast<float>(i * std::abs(i)) * 1e-6F);
+  std::vector<float> results(given.size());
+  for (const cpu::Activation kind : {sigmoid, silu, gelu, tanh_gelu}) {
+    cpu::row_loops(2).apply({.activation = kind}, {given.data()}, {results.data()},
+                            {1, std::ssize(given)});
+    EXPECT_TRUE(std::isnan(results[0]));
+    EXPECT_EQ(results[1], exact(kind, INFINITY));
+    for (std::size_t i = 2; i < given.size(); ++i) {
+      const double expected = exact(kind, given[i]);
+      ASSERT_NEAR(results[i], expected, 5e-4 * std::abs(expected) + 1e-6) << "at " << given[i];
     }
   }
 }

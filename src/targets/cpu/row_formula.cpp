@@ -6,6 +6,10 @@
 
 namespace tensorkiln::cpu {
 
+const ProductLoops& loops_for(const Step& step) {
+  return product_loops(step.allowed_precision == DType::bfloat16);
+}
+
 MatrixAxes MatrixAxes::of_image(int rank) {
   Ints rows = channels_last(rank);
   rows.pop_back();
@@ -133,10 +137,12 @@ class RowFormulaMatcher {
   const KernelRequest& request_;
 };
 
-std::optional<RowFormula> RowFormula::match(const Formula& formula, const MatrixAxes& axes,
-                                            std::int64_t columns, const KernelRequest& request) {
+std::optional<RowFormula> RowFormula::match(const Step& step, const Formula& formula,
+                                            const MatrixAxes& axes, std::int64_t columns,
+                                            const KernelRequest& request) {
   RowFormulaMatcher matcher(formula, axes, columns, request);
   if (!formula.empty() && !matcher.take(std::ssize(formula.terms) - 1)) return std::nullopt;
+  matcher.result.loops_ = &row_loops(loops_for(step).per_word);
   return std::move(matcher.result);
 }
 
@@ -157,15 +163,17 @@ Stage RowFormula::Part::at(const Memory& memory, Corner corner) const {
 }
 
 void RowFormula::apply_part(const Part& part, const Memory& memory, Corner corner, Rows from,
-                            OutRows to, Extent extent) const {
+                            OutRows to, Extent extent, bool narrows) const {
   for (std::int64_t done = 0, rows = 0; done < extent.rows; done += rows) {
     const std::int64_t row = corner.row + done;
     rows = extent.rows - done;
     if (part.rows_per_image > 0) {
       rows = std::min(rows, part.rows_per_image - row % part.rows_per_image);
     }
-    loops_->apply(part.at(memory, {row, corner.column}), from.from(done, 0), to.from(done, 0),
-                  {rows, extent.columns});
+    const Stage stage = part.at(memory, {row, corner.column});
+    const Extent some{rows, extent.columns};
+    narrows ? loops_->narrow(&stage, from.from(done, 0), to.from(done, 0), some)
+            : loops_->apply(stage, from.from(done, 0), to.from(done, 0), some);
   }
 }
 
@@ -176,21 +184,28 @@ void RowFormula::apply_tail(const Memory& memory, Corner corner, OutRows block,
   }
 }
 
-Rows RowFormula::apply(const Memory& memory, Corner corner, Rows from, OutRows to,
-                       Extent extent) const {
+Rows RowFormula::apply(const Memory& memory, Corner corner, Rows from, OutRows to, Extent extent,
+                       OutRows narrow) const {
+  const bool narrows = loops_->narrow != nullptr && narrow.data != nullptr;
   for (const Part& part : parts_) {
+    if (narrows && &part == &parts_.back() && part.numbers.activation == Activation::none) {
+      apply_part(part, memory, corner, from, narrow, extent, true);
+      return narrow.read_only();
+    }
     if (part.is_empty) continue;
     apply_part(part, memory, corner, from, to, extent);
     from = to.read_only();
   }
-  return from;
+  if (!narrows) return from;
+  loops_->narrow(nullptr, from, narrow, extent);
+  return narrow.read_only();
 }
 
 RowFormula take_epilogue(SplitStep& split, const MatrixAxes& axes, const KernelRequest& request) {
   const Step& core = split.core;
   if (!axes.row_stride(core.output)) split.stage_output(DType::float32, axes.order());
   std::optional<RowFormula> formula =
-      RowFormula::match(core.epilogue, axes, core.output.shape[axes.column].value(), request);
+      RowFormula::match(core, core.epilogue, axes, core.output.shape[axes.column].value(), request);
   if (!formula) split.detach_epilogue();
   return std::move(formula).value_or(RowFormula());
 }

@@ -1,9 +1,13 @@
 #pragma once
 
 #include "targets/cpu/kernel.h"
+#include "targets/cpu/loops/product_loops.h"
 #include "targets/cpu/loops/row_loops.h"
 
 namespace tensorkiln::cpu {
+
+/// The loops for a step, in bfloat16 if the user asked for that and the processor has it.
+const ProductLoops& loops_for(const Step& step);
 
 /// How a tensor is seen as a matrix.
 struct MatrixAxes {
@@ -28,17 +32,20 @@ struct Corner {
 /// of a matrix while they are in the cache. It has a head, which a product applies in registers.
 class RowFormula {
  public:
-  /// Nothing if the formula has another form.
-  static std::optional<RowFormula> match(const Formula& formula, const MatrixAxes& axes,
-                                         std::int64_t columns, const KernelRequest& request);
+  /// For the step's prologue or epilogue. Nothing if it has another form.
+  static std::optional<RowFormula> match(const Step& step, const Formula& formula,
+                                         const MatrixAxes& axes, std::int64_t columns,
+                                         const KernelRequest& request);
 
   /// For the whole matrix.
   Finish head(const Memory& memory) const { return parts_[0].at(memory, {}).finish; }
   bool has_tail() const { return parts_.size() > 1; }
   /// Applies what follows the head, in place, to the block that starts at `corner`.
   void apply_tail(const Memory& memory, Corner corner, OutRows block, Extent extent) const;
-  /// Applies all of it, and gives the result: `to`, or `from` if the formula is empty.
-  Rows apply(const Memory& memory, Corner corner, Rows from, OutRows to, Extent extent) const;
+  /// Applies all of it, and gives the result: `to`, or `from` if the formula is empty. For a
+  /// product in bfloat16 that gives `narrow`, it is there and in that type.
+  Rows apply(const Memory& memory, Corner corner, Rows from, OutRows to, Extent extent,
+             OutRows narrow = {}) const;
 
  private:
   friend class RowFormulaMatcher;
@@ -69,7 +76,7 @@ class RowFormula {
   };
 
   void apply_part(const Part& part, const Memory& memory, Corner corner, Rows from, OutRows to,
-                  Extent extent) const;
+                  Extent extent, bool narrows = false) const;
 
   std::vector<Part> parts_ = std::vector<Part>(1);
   const RowLoops* loops_ = &row_loops();

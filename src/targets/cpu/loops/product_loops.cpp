@@ -119,21 +119,9 @@ void multiply(const Block& block) {
 }
 
 #if TK_HAS_AVX512
-void narrow_left(Rows from, OutRows to, Extent extent) {
-  for (std::int64_t r = 0; r < extent.rows; ++r) {
-    for (std::int64_t c = 0; c < extent.columns; c += kLanes) {
-      __builtin_prefetch(from[r + 2] + c, 0, 2);
-      store_bfloat16(load(from[r] + c, extent.columns - c), to[r] + c / 2);
-    }
-  }
-}
-
 HWY_INLINE auto rounded_bits(Vector value) {
-  std::array<float, kLanes / 2> halves;
-  store_bfloat16(value, halves.data());
-  const hn::Rebind<std::uint16_t, Floats> narrow;
-  const auto bytes = hn::LoadU(hn::Repartition<float, decltype(narrow)>(), halves.data());
-  return hn::PromoteTo(hn::RebindToUnsigned<Floats>(), hn::BitCast(narrow, bytes));
+  const hn::Vec256<std::uint16_t> halves{to_bfloat16(value)};
+  return hn::PromoteTo(hn::RebindToUnsigned<Floats>(), halves);
 }
 
 void narrow_panel(Rows from, OutRows to, Extent extent) {
@@ -152,8 +140,7 @@ void narrow_panel(Rows from, OutRows to, Extent extent) {
 const ProductLoops* product_table([[maybe_unused]] bool allows_bfloat16) {
   constexpr std::int64_t kWidest = kPanelVectors * kLanes;
 #if TK_HAS_AVX512
-  static constexpr ProductLoops kPairs{kLanes,         kWidest,     2,
-                                       multiply<true>, narrow_left, narrow_panel};
+  static constexpr ProductLoops kPairs{kLanes, kWidest, 2, multiply<true>, narrow_panel};
   if (allows_bfloat16 && __builtin_cpu_supports("avx512bf16")) return &kPairs;
 #endif
   static constexpr ProductLoops kFloats{kLanes, kWidest, 1, multiply<false>};

@@ -23,8 +23,6 @@ struct ProductLoops {
   std::int64_t widest_panel;
   std::int64_t per_word;
   void (*multiply)(const Block&);
-  /// For bfloat16: rounds rows of the left matrix, and fills each with zeros to whole vectors.
-  void (*narrow_left)(Rows from, OutRows to, Extent) = nullptr;
   /// For bfloat16: makes each two rows of a panel one.
   void (*narrow_panel)(Rows from, OutRows to, Extent) = nullptr;
 };

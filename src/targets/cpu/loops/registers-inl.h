@@ -48,6 +48,15 @@ HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
 
+/// GCC would otherwise load the vector again for each multiply-add that uses it.
+HWY_INLINE Vector load_once(const float* from) {
+  Vector value = load(from);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 /// Takes a line from the other cores' caches before it is written.
 HWY_INLINE void prefetch_to_write(const float* at) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -123,11 +132,15 @@ HWY_INLINE Vector finished(Vector sum, const Finish& finish, std::int64_t row, s
 
 // Highway 1.0 has no target with these instructions. Callers check that the processor has them.
 #if TK_HAS_AVX512
-/// Rounds to bfloat16, which takes half a vector.
-HWY_INLINE void store_bfloat16(Vector value, float* to) {
+HWY_INLINE __m256i to_bfloat16(Vector value) {
   __m256i halves;
   asm("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(value.raw));
-  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), halves);
+  return halves;
+}
+
+HWY_INLINE Vector to_bfloat16(Vector first, Vector second) {
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(first.raw) : "v"(first.raw), "v"(second.raw));
+  return first;
 }
 
 /// Each lane of `a` and `b` holds two bfloat16.
@@ -136,6 +149,20 @@ HWY_INLINE Vector add_pair_products(Vector a, Vector b, Vector sum) {
   return sum;
 }
 #endif
+
+/// Stores `count` elements at a column of a row of float32, or with kPairs of bfloat16.
+template <bool kPairs>
+HWY_INLINE void store_as(Vector value, float* row, std::int64_t column,
+                         std::int64_t count = kLanes) {
+#if TK_HAS_AVX512
+  if constexpr (kPairs) {
+    auto* to = reinterpret_cast<__m256i*>(reinterpret_cast<std::uint16_t*>(row) + column);
+    if (HWY_LIKELY(count >= kLanes)) return _mm256_storeu_si256(to, to_bfloat16(value));
+    return _mm256_mask_storeu_epi16(to, hn::FirstN(Floats(), count).raw, to_bfloat16(value));
+  }
+#endif
+  store(value, row + column, count);
+}
 
 }  // namespace tensorkiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -9,8 +9,7 @@
 #define HWY_TARGET_INCLUDE "targets/cpu/loops/row_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "targets/cpu/loops/registers-inl.h"
-#include "targets/cpu/loops/vector_math-inl.h"
+#include "targets/cpu/loops/activations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorkiln::cpu::HWY_NAMESPACE {
@@ -20,53 +19,13 @@ constexpr float kNever = -kInfinity;
 /// Longer sums are carried on in float64.
 constexpr std::int64_t kSumLength = 64 * kLanes;
 
-/// Quicker than `exponential`. Within a relative 3e-7, except that it gives 0 below e^-87.7 and
-/// infinity above e^88.4.
-HWY_INLINE Vector exp_of(Vector x) {
-  x = clamp(x, splat(-88), splat(89));
-  // Adding this rounds to a whole power of 2, and leaves its biased exponent in the lowest bits.
-  const Vector rounder = splat(0x1.8p23F + 127);
-  const Vector biased = hn::MulAdd(x, splat(1.44269504F), rounder);
-  const Vector power = hn::Sub(biased, rounder);
-  const Vector rest =
-      hn::MulAdd(power, splat(2.12194440e-4F), hn::MulAdd(power, splat(-0.693359375F), x));
-  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased));
-  return hn::Mul(polynomial(Floats(), rest, 1.0F, 0.999999707F, 0.499991483F, 0.166676376F,
-                            0.0418980987F, 0.00829028375F),
-                 hn::BitCast(Floats(), exponent));
+/// The first `count` lanes, and `other` in the rest.
+HWY_INLINE Vector first_lanes(Vector x, std::int64_t count, float other) {
+  return count >= kLanes ? x : hn::IfThenElse(hn::FirstN(Floats(), count), x, splat(other));
 }
 
-/// `numerator / (1 + e^x)`.
-HWY_INLINE Vector over_one_plus_exp(Vector numerator, Vector x) {
-  return hn::Div(numerator, hn::Add(splat(1), exp_of(x)));
-}
-
-/// The normal distribution function, by Abramowitz and Stegun's formula 26.2.17: within 1e-7.
-HWY_INLINE Vector normal_share_below(Vector x) {
-  const Vector t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.2316419F), splat(1)));
-  const Vector series = polynomial(Floats(), t, 0.127414796F, -0.142248368F, 0.710706871F,
-                                   -0.726576014F, 0.530702714F);
-  const Vector tail = hn::Mul(hn::Mul(series, t), exp_of(hn::Mul(hn::Mul(x, x), splat(-0.5F))));
-  return hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail));
-}
-
-template <Activation kind>
-HWY_INLINE Vector activate(Vector x) {
-  if constexpr (kind == Activation::sigmoid) return over_one_plus_exp(splat(1), hn::Neg(x));
-  if constexpr (kind == Activation::silu) return over_one_plus_exp(x, hn::Neg(x));
-  if constexpr (kind == Activation::gelu) return hn::Mul(x, normal_share_below(x));
-  if constexpr (kind == Activation::tanh_gelu) {
-    return over_one_plus_exp(
-        x, hn::Mul(x, polynomial(Floats(), hn::Mul(x, x), -1.59576912F, -0.0713548163F)));
-  }
-  if constexpr (kind == Activation::hard_swish) {
-    return hn::Mul(x, hn::Mul(clamp(hn::Add(x, splat(3)), splat(0), splat(6)), splat(1.0F / 6)));
-  }
-  return x;
-}
-
-template <Activation kind>
-HWY_INLINE void apply_at(const Stage& stage, Rows from, OutRows to, std::int64_t r, std::int64_t c,
+template <class Math, Activation kind>
+HWY_INLINE Vector staged(const Stage& stage, Rows from, std::int64_t r, std::int64_t c,
                          std::int64_t count) {
   Vector x = load(from[r] + c, count);
   if constexpr (kind == Activation::none) {
@@ -77,55 +36,88 @@ HWY_INLINE void apply_at(const Stage& stage, Rows from, OutRows to, std::int64_t
   if constexpr (kind == Activation::leaky) {
     x = hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, load(stage.scale[r] + c, count)), x);
   }
-  store(activate<kind>(x), to[r] + c, count);
+  return activate<Math, kind>(x);
 }
 
-template <Activation kind>
+template <class Math, Activation kind>
 void apply_as(const Stage& given, Rows from, OutRows to, Extent extent) {
   const Stage stage = given;  // No store can change a copy.
   for (std::int64_t r = 0; r < extent.rows; ++r) {
     std::int64_t c = 0;
     for (; c + kLanes <= extent.columns; c += kLanes) {
-      apply_at<kind>(stage, from, to, r, c, kLanes);
+      store(staged<Math, kind>(stage, from, r, c, kLanes), to[r] + c);
     }
-    if (c < extent.columns) apply_at<kind>(stage, from, to, r, c, extent.columns - c);
+    const std::int64_t rest = extent.columns - c;
+    if (rest > 0) store(staged<Math, kind>(stage, from, r, c, rest), to[r] + c, rest);
   }
 }
 
+template <class Math>
 void apply(const Stage& stage, Rows from, OutRows to, Extent extent) {
   using enum Activation;
-  static constexpr std::array kLoops{apply_as<none>, apply_as<sigmoid>,   apply_as<silu>,
-                                     apply_as<gelu>, apply_as<tanh_gelu>, apply_as<hard_swish>,
-                                     apply_as<leaky>};
+  static constexpr std::array kLoops{apply_as<Fine, none>,      apply_as<Math, sigmoid>,
+                                     apply_as<Math, silu>,      apply_as<Math, gelu>,
+                                     apply_as<Math, tanh_gelu>, apply_as<Fine, hard_swish>,
+                                     apply_as<Fine, leaky>};
   kLoops[static_cast<std::size_t>(stage.activation)](stage, from, to, extent);
 }
 
-HWY_INLINE void copy_row(const float* from, float* to, std::int64_t count) {
-  for (std::int64_t c = 0; c < count; c += kLanes)
-    store(load(from + c, count - c), to + c, count - c);
+#if TK_HAS_AVX512
+template <bool kOnlyRounds>
+HWY_INLINE Vector staged_or_zero(const Stage& stage, Rows from, std::int64_t r, std::int64_t c,
+                                 std::int64_t count) {
+  if constexpr (kOnlyRounds) {
+    __builtin_prefetch(from[r + 4] + c, 0, 2);
+    return load(from[r] + c, count);
+  }
+  return first_lanes(staged<Fine, Activation::none>(stage, from, r, c, count), count, 0);
 }
 
-void copy_pieces(const Pieces& given, OutRows to, Extent extent) {
+template <bool kOnlyRounds>
+void narrow_as(const Stage& given, Rows from, OutRows to, Extent extent) {
+  const Stage stage = given;
+  for (std::int64_t r = 0; r < extent.rows; ++r) {
+    std::int64_t c = 0;
+    for (; c + 2 * kLanes <= extent.columns; c += 2 * kLanes) {
+      store(to_bfloat16(staged_or_zero<kOnlyRounds>(stage, from, r, c, kLanes),
+                        staged_or_zero<kOnlyRounds>(stage, from, r, c + kLanes, kLanes)),
+            to[r] + c / 2);
+    }
+    for (; c < extent.columns; c += kLanes) {
+      store_as<true>(staged_or_zero<kOnlyRounds>(stage, from, r, c, extent.columns - c), to[r], c);
+    }
+  }
+}
+
+void narrow(const Stage* stage, Rows from, OutRows to, Extent extent) {
+  stage != nullptr ? narrow_as<false>(*stage, from, to, extent)
+                   : narrow_as<true>({}, from, to, extent);
+}
+#endif
+
+template <bool kPairs>
+void copy_pieces(const Pieces& given, OutRows to, std::int64_t column, Extent extent) {
   const Pieces from = given;
   const std::int64_t whole = (extent.columns - 1) / kLanes * kLanes;
   // Part of a vector is slow without AVX-512, so where it can, the last overlaps the one before.
   const std::int64_t last = std::max<std::int64_t>(extent.columns - kLanes, 0);
-  const SomeLanes rest(extent.columns - last);
+  const std::int64_t rest = extent.columns - last;
   for (std::int64_t r = 0; r < extent.rows; ++r) {
     const std::int64_t start = from.first + r * from.step;
     if (HWY_LIKELY(from.line != nullptr && start >= 0 && start + extent.columns <= from.length)) {
+      __builtin_prefetch(from.line + start + 2 * from.length, 0, 2);  // Two lines down.
       for (std::int64_t c = 0; c < whole; c += kLanes)
-        store(load(from.line + start + c), to[r] + c);
-      rest.store(rest.load(from.line + start + last), to[r] + last);
+        store_as<kPairs>(load(from.line + start + c), to[r], column + c);
+      store_as<kPairs>(load(from.line + start + last, rest), to[r], column + last, rest);
       continue;
     }
     for (std::int64_t c = 0; c < extent.columns; c += kLanes) {
-      store(splat(0), to[r] + c, extent.columns - c);
+      store_as<kPairs>(splat(0), to[r], column + c, extent.columns - c);
     }
-    const std::int64_t begin = std::max<std::int64_t>(start, 0);
-    const std::int64_t end = std::min(start + extent.columns, from.length);
-    if (from.line != nullptr && begin < end) {
-      copy_row(from.line + begin, to[r] + (begin - start), end - begin);
+    const std::int64_t end =
+        from.line != nullptr ? std::min(start + extent.columns, from.length) : 0;
+    for (std::int64_t at = std::max<std::int64_t>(start, 0); at < end; at += kLanes) {
+      store_as<kPairs>(load(from.line + at, end - at), to[r], column + at - start, end - at);
     }
   }
 }
@@ -173,15 +165,10 @@ void transpose(Rows from, OutRows to, Extent extent) {
   }
 }
 
-/// The first `count` lanes, and `other` in the rest.
-HWY_INLINE Vector first_lanes(Vector x, std::int64_t count, float other) {
-  return count >= kLanes ? x : hn::IfThenElse(hn::FirstN(Floats(), count), x, splat(other));
-}
-
 enum class Summand : std::uint8_t { difference, square, power };
 
 /// The sum of a function of `from[i] - centre`. The powers are also stored, if `to` is given.
-template <Summand kind>
+template <Summand kind, class Math = Fine>
 HWY_INLINE double sum_about(float centre, const float* from, float* to, std::int64_t count) {
   double total = 0;
   for (std::int64_t start = 0; start < count; start += kSumLength) {
@@ -189,7 +176,7 @@ HWY_INLINE double sum_about(float centre, const float* from, float* to, std::int
     for (std::int64_t i = start; i < std::min(count, start + kSumLength); i += kLanes) {
       Vector x = hn::Sub(load(from + i, count - i), splat(centre));
       if constexpr (kind == Summand::square) x = hn::Mul(x, x);
-      if constexpr (kind == Summand::power) x = exp_of(x);
+      if constexpr (kind == Summand::power) x = Math::exp(x);
       if (to != nullptr) store(x, to + i, count - i);
       sum = hn::Add(sum, first_lanes(x, count - i, 0));
     }
@@ -241,6 +228,7 @@ void log_softmax(const float* from, float* to, std::int64_t count) {
           -std::log(sum_about<Summand::power>(most, from, nullptr, count)));
 }
 
+template <class Math>
 float weigh_keys(float* scores, std::int64_t count, float scale, Mask mask) {
   Vector highest_yet = splat(kNever);
   for (std::int64_t i = 0; i < count; i += kLanes) {
@@ -256,7 +244,8 @@ float weigh_keys(float* scores, std::int64_t count, float scale, Mask mask) {
   }
   const float most = hn::GetLane(hn::MaxOfLanes(Floats(), highest_yet));
   const std::int64_t whole = (count + kLanes - 1) / kLanes * kLanes;
-  const double total = sum_about<Summand::power>(most == kNever ? 0 : most, scores, scores, whole);
+  const double total =
+      sum_about<Summand::power, Math>(most == kNever ? 0 : most, scores, scores, whole);
   // It is at least 1, unless every key is masked.
   return total < 1 ? 1 : static_cast<float>(total);
 }
@@ -269,10 +258,17 @@ void divide(OutRows rows, const float* by_row, Extent extent) {
 
 }  // namespace
 
-const RowLoops* row_table() {
-  static constexpr RowLoops kLoops{apply,   copy_pieces, transpose,  standardize,
-                                   softmax, log_softmax, weigh_keys, divide};
-  return &kLoops;
+const RowLoops* row_table([[maybe_unused]] std::int64_t per_word) {
+#if TK_HAS_AVX512
+  static constexpr RowLoops kPairs{apply<Rough>, narrow,  copy_pieces<true>, transpose,
+                                   standardize,  softmax, log_softmax,       weigh_keys<Rough>,
+                                   divide};
+  if (per_word == 2) return &kPairs;
+#endif
+  static constexpr RowLoops kFloats{apply<Fine>, nullptr,          copy_pieces<false>,
+                                    transpose,   standardize,      softmax,
+                                    log_softmax, weigh_keys<Fine>, divide};
+  return &kFloats;
 }
 
 }  // namespace tensorkiln::cpu::HWY_NAMESPACE
@@ -283,7 +279,9 @@ namespace tensorkiln::cpu {
 
 HWY_EXPORT(row_table);
 
-const RowLoops& row_loops() { return *HWY_DYNAMIC_DISPATCH(row_table)(); }
+const RowLoops& row_loops(std::int64_t per_word) {
+  return *HWY_DYNAMIC_DISPATCH(row_table)(per_word);
+}
 
 }  // namespace tensorkiln::cpu
 #endif

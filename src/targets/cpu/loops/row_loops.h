@@ -32,7 +32,11 @@ struct Mask {
 /// copies.
 struct RowLoops {
   void (*apply)(const Stage&, Rows from, OutRows to, Extent);
-  void (*copy_pieces)(const Pieces& from, OutRows to, Extent);
+  /// Only beside bfloat16. Rounds to that, after a stage without an activation if there is one, and
+  /// fills each row with zeros to whole vectors.
+  void (*narrow)(const Stage*, Rows from, OutRows to, Extent);
+  /// Writes the products' type, from `column` on.
+  void (*copy_pieces)(const Pieces& from, OutRows to, std::int64_t column, Extent);
   /// The extent is that of `from`.
   void (*transpose)(Rows from, OutRows to, Extent);
 
@@ -45,6 +49,8 @@ struct RowLoops {
   void (*divide)(OutRows rows, const float* by_row, Extent);
 };
 
-const RowLoops& row_loops();
+/// With `per_word` 2, those that go beside products in bfloat16; see ProductLoops. Their
+/// activations and weights of keys are rougher.
+const RowLoops& row_loops(std::int64_t per_word = 1);
 
 }  // namespace tensorkiln::cpu

@@ -43,7 +43,7 @@ HWY_INLINE void add_taps(const DepthwiseLine& line, const DepthwiseLine::Taps& t
     std::int64_t offset = first * line.pixel_stride;
     TK_UNROLL for (int j = 0; j < (kPixels - 1) * kStride + kWindow; ++j) {
       if (HWY_LIKELY(static_cast<std::uint64_t>(first + j) < width)) {
-        Vector pixel = load(pixels + offset);
+        Vector pixel = load_once(pixels + offset);
         if constexpr (kPartners) pixel = hn::TableLookupLanes(pixel, partners);
         TK_UNROLL for (int i = 0; i < kPixels; ++i) {
           const int k = j - i * kStride;
@@ -68,7 +68,10 @@ void depthwise_as(const DepthwiseLine& given) {
         add_taps<kWindow, kStride, kPartners>(line, taps, c, x * line.stride - line.padding, sums);
       }
       TK_UNROLL for (int i = 0; i < kPixels; ++i) {
-        if (x + i < pixels) store(finished(sums[i], line.finish, x + i, c), line.out[x + i] + c);
+        if (x + i >= pixels) break;
+        const Vector result = finished(sums[i], line.finish, x + i, c);
+        line.narrows ? store_as<true>(result, line.out[x + i], c)
+                     : store(result, line.out[x + i] + c);
       }
     }
   }
@@ -152,34 +155,45 @@ struct FourResults {
   }
 };
 
+/// Patches come from left to right, and the hardware is slow to follow their several lines.
+constexpr int kPixelsAhead = 4;
+
+template <class F, bool kPairs, bool kIsInside>
+HWY_INLINE void vector_to_places(Rows image, const Patch& patch, std::int64_t c, std::int64_t count,
+                                 OutRows places) {
+  constexpr int kSide = F::kResults + 2;
+  Registers<Vectors<kSide>, kSide> lines;
+  TK_UNROLL for (int y = 0; y < kSide; ++y) {
+    const bool exists = y >= patch.y_begin && y < patch.y_end;
+    const Rows line = image.from(patch.corner + y * patch.width, c);
+    Vectors<kSide> d;
+    TK_UNROLL for (int x = 0; x < kSide; ++x) {
+      d[x] = kIsInside || HWY_LIKELY(exists && x >= patch.x_begin && x < patch.x_end)
+                 ? load(line[x], count)
+                 : splat(0);
+      if (x >= 2) __builtin_prefetch(line[x + kPixelsAhead], 0, 2);
+    }
+    lines[y] = F::input(d);
+  }
+  TK_UNROLL for (int x = 0; x < kSide; ++x) {
+    Vectors<kSide> d;
+    TK_UNROLL for (int y = 0; y < kSide; ++y) d[y] = lines[y][x];
+    d = F::input(d);
+    TK_UNROLL for (int y = 0; y < kSide; ++y) store_as<kPairs>(d[y], places[y * kSide + x], c);
+  }
+}
+
 template <class F, bool kPairs>
 void to_places(Rows image, const Patch& given, std::int64_t channels, OutRows places) {
   constexpr int kSide = F::kResults + 2;
   const Patch patch = given;
-  for (std::int64_t c = 0; c < channels; c += kLanes) {
-    Registers<Vectors<kSide>, kSide> lines;
-    for (int y = 0; y < kSide; ++y) {
-      const bool exists = y >= patch.y_begin && y < patch.y_end;
-      Vectors<kSide> d;
-      TK_UNROLL for (int x = 0; x < kSide; ++x) {
-        d[x] = HWY_LIKELY(exists && x >= patch.x_begin && x < patch.x_end)
-                   ? load(image[patch.corner + y * patch.width + x] + c, channels - c)
-                   : splat(0);
-      }
-      lines[y] = F::input(d);
-    }
-    for (int x = 0; x < kSide; ++x) {
-      Vectors<kSide> d;
-      TK_UNROLL for (int y = 0; y < kSide; ++y) d[y] = lines[y][x];
-      d = F::input(d);
-      TK_UNROLL for (int y = 0; y < kSide; ++y) {
-#if TK_HAS_AVX512
-        if constexpr (kPairs) store_bfloat16(d[y], places[y * kSide + x] + c / 2);
-#endif
-        if constexpr (!kPairs) store(d[y], places[y * kSide + x] + c);
-      }
-    }
+  std::int64_t c = 0;
+  if (patch.y_end - patch.y_begin == kSide && patch.x_end - patch.x_begin == kSide) {
+    for (; c + kLanes <= channels; c += kLanes)
+      vector_to_places<F, kPairs, true>(image, patch, c, kLanes, places);
   }
+  for (; c < channels; c += kLanes)
+    vector_to_places<F, kPairs, false>(image, patch, c, channels - c, places);
 }
 
 template <class F>
@@ -202,6 +216,9 @@ void to_results(Rows places, std::int64_t channels, const Patch& given, OutRows 
       TK_UNROLL for (int x = 0; x < F::kResults; ++x) {
         if (x >= patch.x_end) break;
         const std::int64_t row = patch.corner + y * patch.width + x;
+        prefetch_to_write(image[row + kPixelsAhead] + c);
+        if (finish.addend.data != nullptr)
+          __builtin_prefetch(finish.addend[row + kPixelsAhead] + c, 0, 2);
         store(finished(results[x], finish, row, c, channels - c), image[row] + c, channels - c);
       }
     }

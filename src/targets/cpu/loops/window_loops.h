@@ -25,6 +25,7 @@ struct DepthwiseLine {
   Extent extent;  ///< Pixels and channels.
   Finish finish;
   bool has_partners;
+  bool narrows;  ///< Whether `out` holds bfloat16.
 };
 
 /// A square of an image, of which only the rows and columns in [begin, end) exist. Pixel (y, x) is

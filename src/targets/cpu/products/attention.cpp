@@ -35,7 +35,8 @@ struct Heads {
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Step& step, int threads)
-      : scale_(static_cast<float>(step.as<ops::Attention>()->scale)),
+      : loops_(row_loops(loops_for(step).per_word)),
+        scale_(static_cast<float>(step.as<ops::Attention>()->scale)),
         sizes_(static_sizes(step.output.shape)),
         inputs_(map(step.inputs, [](const Operand& input) { return Heads(input); })),
         output_(step.output),
@@ -111,7 +112,7 @@ class AttentionKernel final : public Kernel {
     loops_.divide(out, totals.data(), {count, values_.columns()});
   }
 
-  const RowLoops& loops_ = row_loops();
+  const RowLoops& loops_;
   float scale_;
   Ints sizes_;  ///< Of the output.
   std::vector<Heads> inputs_;

@@ -61,10 +61,16 @@ class Link {
   std::int64_t room() const { return pixels_ * panels_.left_stride(depth()); }
   std::string_view type_suffix() const { return panels_.type_suffix(); }
 
-  /// Lines are numbered through the batch.
-  void compute(const Memory& memory, std::int64_t line, Rows left, OutRows out, float* room) const {
-    panels_.multiply(panels_.narrowed(left, {pixels_, depth()}, room), weights_->as<float>(), out,
-                     pixels_, epilogue_.head(memory).from(line * pixels_, 0));
+  OutRows left_in(float* room) const { return panels_.left_in(room, depth()); }
+  Rows narrowed(Rows left, float* room) const {
+    return panels_.narrowed(left, {pixels_, depth()}, room);
+  }
+  bool takes_bfloat16() const { return panels_.loops().per_word == 2; }
+
+  /// Lines are numbered through the batch. `left` has the products' type.
+  void compute(const Memory& memory, std::int64_t line, Rows left, OutRows out) const {
+    panels_.multiply(left, weights_->as<float>(), out, pixels_,
+                     epilogue_.head(memory).from(line * pixels_, 0));
     epilogue_.apply_tail(memory, {line * pixels_, 0}, out, {pixels_, panels_.columns()});
   }
 
@@ -89,15 +95,14 @@ class ChainKernel final : public Kernel {
         images_(steps.back().output.shape[0].value()),
         bands_(count_bands(steps.back().output.shape, threads)),
         pixel_stride_(round_up(depthwise_.channels(), 16)),
-        threads_(threads) {
+        threads_(threads),
+        narrows_(after_ && after_->takes_bfloat16() && depthwise_.give_bfloat16()) {
     const std::int64_t width = depthwise_.input_size().columns;
     if (before_ && (!as_matrix_product(steps[0]) || !kPixels.row_stride(steps[0].inputs[0]))) {
       unfolding_.emplace(steps[0]);
     }
     line_offset_ = before_ ? depthwise_.span() * width * pixel_stride_ : 0;
-    unfolded_offset_ =
-        line_offset_ + (after_ ? depthwise_.output_size().columns * pixel_stride_ : 0);
-    link_offset_ = unfolded_offset_ + (unfolding_ ? width * round_up(before_->depth(), 16) : 0);
+    link_offset_ = line_offset_ + (after_ ? depthwise_.output_size().columns * pixel_stride_ : 0);
     room_ = link_offset_ + std::max(before_ ? before_->room() : 0, after_ ? after_->room() : 0);
   }
 
@@ -134,14 +139,11 @@ class ChainKernel final : public Kernel {
 
   void run_before(const Memory& memory, std::int64_t line, float* to, float* room) const {
     const std::int64_t width = depthwise_.input_size().columns;
-    Rows left = Rows{memory.floats(input_), input_stride_}.from(line * width, 0);
-    if (unfolding_) {
-      const OutRows unfolded{room + unfolded_offset_, round_up(before_->depth(), 16)};
-      unfolding_->copy(memory.floats(input_), {line * width, (line + 1) * width},
-                       {0, before_->depth()}, unfolded);
-      left = unfolded.read_only();
-    }
-    before_->compute(memory, line, left, {to, pixel_stride_}, room + link_offset_);
+    const Rows input{memory.floats(input_), input_stride_};
+    const Rows left = unfolding_ ? unfolding_->copy(input.data, {line * width, (line + 1) * width},
+                                                    {0, before_->depth()}, before_->left_in(room))
+                                 : before_->narrowed(input.from(line * width, 0), room);
+    before_->compute(memory, line, left, {to, pixel_stride_});
   }
 
   void run_band(const Memory& memory, std::int64_t image, Interval band, float* room,
@@ -163,19 +165,25 @@ class ChainKernel final : public Kernel {
     for (std::int64_t y = band.begin; y < band.end; ++y) {
       const std::int64_t end = std::min(depthwise_.top(y) + depthwise_.span(), in.rows);
       for (next = std::max(next, depthwise_.top(y)); before_ && next < end; ++next) {
-        timed(0, [&] { run_before(memory, image * in.rows + next, input_line(next), room); });
+        timed(0, [&] {
+          run_before(memory, image * in.rows + next, input_line(next), room + link_offset_);
+        });
       }
       const std::int64_t line = image * out.rows + y;
       const OutRows result =
           OutRows{memory.floats(output_), output_stride_}.from(line * out.columns, 0);
-      const OutRows middle = after_ ? OutRows{room + line_offset_, pixel_stride_} : result;
+      const OutRows middle = narrows_ ? after_->left_in(room + link_offset_)
+                             : after_ ? OutRows{room + line_offset_, pixel_stride_}
+                                      : result;
       timed(1, [&] {
         depthwise_.compute(memory, image, y, {0, depthwise_.channels()}, input_line,
                            before_ ? pixel_stride_ : input_stride_, middle);
       });
       if (!after_) continue;
       timed(2, [&] {
-        after_->compute(memory, line, middle.read_only(), result, room + link_offset_);
+        const Rows left = middle.read_only();
+        after_->compute(memory, line, narrows_ ? left : after_->narrowed(left, room + link_offset_),
+                        result);
       });
     }
   }
@@ -190,8 +198,9 @@ class ChainKernel final : public Kernel {
   std::int64_t images_, bands_;
   std::int64_t pixel_stride_;
   int threads_;
-  // A thread's room, in floats: the ring, the depthwise results, the unfolded input, a link's own.
-  std::int64_t line_offset_, unfolded_offset_, link_offset_, room_;
+  bool narrows_;  ///< Whether the depthwise convolution gives bfloat16.
+  // A thread's room, in floats: the ring, the depthwise results, a link's left matrix.
+  std::int64_t line_offset_, link_offset_, room_;
 };
 
 /// Whether `reader` alone reads what `writer` gives, and as it was written.
@@ -216,7 +225,7 @@ Chain make_chain(std::span<const Step> steps, const Ints& readers, const KernelR
                                 : request.preferred != "chain")
     return {};
   const auto epilogue_of = [&](const Step& step) {
-    return RowFormula::match(step.epilogue, kPixels, step.output.shape[1].value(), request);
+    return RowFormula::match(step, step.epilogue, kPixels, step.output.shape[1].value(), request);
   };
   const auto link_of = [&](const Step& step) -> std::optional<Link> {
     std::optional<RowFormula> epilogue =

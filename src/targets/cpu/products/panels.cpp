@@ -6,12 +6,9 @@
 
 namespace tensorkiln::cpu {
 
-const ProductLoops& loops_for(const Step& step) {
-  return product_loops(step.allowed_precision == DType::bfloat16);
-}
-
 Panels::Panels(const ProductLoops& loops, std::int64_t depth, std::int64_t columns)
     : loops_(&loops),
+      row_loops_(&row_loops(loops.per_word)),
       depth_(depth),
       columns_(columns),
       width_(round_up(ceil_div(columns, ceil_div(columns, loops.widest_panel)), loops.lanes)) {}
@@ -54,9 +51,9 @@ void Panels::pack(const StridedMatrix& matrix, float* to) const {
 }
 
 Rows Panels::narrowed(Rows left, Extent extent, float* room) const {
-  if (loops_->narrow_left == nullptr) return left;
-  const OutRows narrow{room, left_stride(extent.columns)};
-  loops_->narrow_left(left, narrow, extent);
+  if (row_loops_->narrow == nullptr) return left;
+  const OutRows narrow = left_in(room, extent.columns);
+  row_loops_->narrow(nullptr, left, narrow, extent);
   return narrow.read_only();
 }
 

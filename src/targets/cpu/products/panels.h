@@ -1,12 +1,8 @@
 #pragma once
 
-#include "targets/cpu/loops/product_loops.h"
 #include "targets/cpu/row_formula.h"
 
 namespace tensorkiln::cpu {
-
-/// The loops for a step, in bfloat16 if the user asked for that and the processor has it.
-const ProductLoops& loops_for(const Step& step);
 
 /// A matrix of float32 in which either the rows or the columns are consecutive.
 struct StridedMatrix {
@@ -36,6 +32,8 @@ class Panels {
   std::int64_t left_stride(std::int64_t depth) const;
   /// Tells apart the layouts that one matrix can be packed in.
   std::string name() const;
+  /// For a left matrix in the loops' type.
+  OutRows left_in(float* room, std::int64_t depth) const { return {room, left_stride(depth)}; }
   /// " bf16" or nothing, for the names of kernels.
   std::string_view type_suffix() const { return loops_->per_word == 2 ? " bf16" : ""; }
 
@@ -52,7 +50,7 @@ class Panels {
 
  private:
   const ProductLoops* loops_;
-  const RowLoops* row_loops_ = &row_loops();
+  const RowLoops* row_loops_;
   std::int64_t depth_;
   std::int64_t columns_;
   std::int64_t width_;

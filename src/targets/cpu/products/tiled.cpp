@@ -81,10 +81,10 @@ class TiledProduct final : public Kernel {
     } else {
       right_.emplace(step.inputs[1], right_in_lines(step).value());
     }
-    staged_stride_ = round_up(block_depth_, 16) + 16;
-    const std::int64_t rows = tiling_.most_rows();
-    narrow_offset_ = unfolding_ || prologue_ ? rows * staged_stride_ : 0;
-    panel_offset_ = narrow_offset_ + (panels_.loops().per_word > 1 ? rows * staged_stride_ : 0);
+    wide_stride_ = round_up(block_depth_, 16) + 16;
+    const std::int64_t block = tiling_.most_rows() * wide_stride_;
+    wide_offset_ = unfolding_ || panels_.loops().per_word > 1 ? block : 0;
+    panel_offset_ = wide_offset_ + (prologue_ ? block : 0);
     room_ = panel_offset_ + (right_ ? round_up(block_depth_ * panels_.width(), 16) : 0);
   }
 
@@ -118,16 +118,13 @@ class TiledProduct final : public Kernel {
                   float* room) const {
     const StridedMatrix matrix = left_.at(memory, tile.matrix);
     const Extent extent{tile.rows.size(), depth.size()};
-    const OutRows staged{room, staged_stride_};
-    Rows left = staged.read_only();
-    if (unfolding_) {
-      unfolding_->copy(matrix.data, tile.rows, depth, staged);
-    } else {
-      left = Rows{matrix.data, matrix.row_stride}.from(tile.rows.begin, depth.begin);
-    }
-    if (prologue_)
-      left = prologue_->apply(memory, {tile.rows.begin, depth.begin}, left, staged, extent);
-    return panels_.narrowed(left, extent, room + narrow_offset_);
+    const OutRows staged = panels_.left_in(room, depth.size());
+    if (unfolding_) return unfolding_->copy(matrix.data, tile.rows, depth, staged);
+    const Corner corner{tile.rows.begin, depth.begin};
+    const Rows left = Rows{matrix.data, matrix.row_stride}.from(corner.row, corner.column);
+    if (!prologue_) return panels_.narrowed(left, extent, room);
+    return prologue_->apply(memory, corner, left, {room + wide_offset_, wide_stride_}, extent,
+                            staged);
   }
 
   const float* packed_panel(std::int64_t matrix, std::int64_t panel, std::int64_t depth) const {
@@ -186,8 +183,8 @@ class TiledProduct final : public Kernel {
   std::int64_t output_stride_;
   Tiling tiling_;
   int threads_;
-  // A thread's room, in floats: the staged left block, the same in bfloat16, and a panel.
-  std::int64_t staged_stride_, narrow_offset_, panel_offset_, room_;
+  // A thread's room, in floats: the left block in the loops' type, a prologue's, and a panel.
+  std::int64_t wide_stride_, wide_offset_, panel_offset_, room_;
 };
 
 std::optional<double> tiled_cycles(const Step& step, const KernelRequest&) {
@@ -205,7 +202,7 @@ std::unique_ptr<Kernel> make_tiled(const Step& step, const KernelRequest& reques
   SplitStep split(step);
   std::optional<RowFormula> prologue;
   if (left_in_rows(step) && !step.prologue.empty()) {
-    prologue = RowFormula::match(step.prologue, axes, ProductSizes(step).depth, request);
+    prologue = RowFormula::match(step, step.prologue, axes, ProductSizes(step).depth, request);
   }
   const bool is_readable = left_in_rows(step) || (is_conv && lies_in_lines(step.inputs[0]));
   if (!is_readable || (!step.prologue.empty() && !prologue)) {

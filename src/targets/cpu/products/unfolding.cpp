@@ -10,7 +10,9 @@ bool lies_in_lines(const Operand& image) {
          (image.shape.back() == 1 || image.strides.back().value() >= channels);
 }
 
-Unfolding::Unfolding(const Step& step) : image_stride_(step.inputs[0].strides[0].value()) {
+Unfolding::Unfolding(const Step& step)
+    : image_stride_(step.inputs[0].strides[0].value()),
+      loops_(&row_loops(loops_for(step).per_word)) {
   const Operand& image = step.inputs[0];
   const ops::Window window = step.as<ops::Conv>()->window.with_rank(3);
   const std::int64_t channels = step.inputs[1].shape[1].value();
@@ -34,7 +36,7 @@ Unfolding::Unfolding(const Step& step) : image_stride_(step.inputs[0].strides[0]
   }
 }
 
-void Unfolding::copy(const float* image, Interval rows, Interval depth, OutRows to) const {
+Rows Unfolding::copy(const float* image, Interval rows, Interval depth, OutRows to) const {
   const auto& [z, y, x] = axes_;
   const std::int64_t run_length = runs_[0].depth.size();
   const auto first_run = runs_.begin() + depth.begin / run_length;
@@ -56,9 +58,14 @@ void Unfolding::copy(const float* image, Interval rows, Interval depth, OutRows 
           {exists ? own + at_z * z.floats + at_y * y.floats : nullptr, line_length_,
            (column * x.stride - x.padding) * x.floats + run->from + part.begin - run->depth.begin,
            x.stride * x.floats},
-          to.from(row - rows.begin, part.begin - depth.begin), {pixels, part.size()});
+          to.from(row - rows.begin, 0), part.begin - depth.begin, {pixels, part.size()});
     }
   }
+  // The rest of the last word.
+  if (loops_->narrow != nullptr && depth.size() % 2 == 1) {
+    loops_->copy_pieces({}, to, depth.size(), {rows.size(), 1});
+  }
+  return to.read_only();
 }
 
 }  // namespace tensorkiln::cpu

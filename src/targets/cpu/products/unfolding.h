@@ -1,8 +1,7 @@
 #pragma once
 
-#include "plan/plan.h"
-#include "targets/cpu/loops/row_loops.h"
 #include "targets/cpu/products/tiling.h"
+#include "targets/cpu/row_formula.h"
 
 namespace tensorkiln::cpu {
 
@@ -16,8 +15,8 @@ class Unfolding {
   /// The step's input must lie in lines.
   explicit Unfolding(const Step& step);
 
-  /// `image` starts at the group's first channel.
-  void copy(const float* image, Interval rows, Interval depth, OutRows to) const;
+  /// `image` starts at the group's first channel. Gives `to`, which has the products' type.
+  Rows copy(const float* image, Interval rows, Interval depth, OutRows to) const;
 
  private:
   /// Taps that follow each other in the image as in the matrix.
@@ -36,7 +35,7 @@ class Unfolding {
   std::int64_t image_stride_;
   std::int64_t line_length_;
   std::vector<Run> runs_;
-  const RowLoops* loops_ = &row_loops();
+  const RowLoops* loops_;
 };
 
 }  // namespace tensorkiln::cpu
