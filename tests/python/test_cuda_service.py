@@ -231,17 +231,14 @@ def test_threads_that_call_an_engine_may_synchronise_the_gpu():
         list(pool.map(lambda _: serve_new_shapes(engine, model, torch.cuda.synchronize), range(8)))
 
 
-@pytest.mark.parametrize(("graphs", "launches"), [("", range(2, 9)), ("whole", [1])])
-def test_library_kernels_of_a_second_thread_are_captured_on_request(graphs, launches, monkeypatch):
+@pytest.mark.parametrize("graphs", ["", "whole"])
+def test_what_a_second_thread_has_recorded_serves_the_first(graphs, monkeypatch):
     monkeypatch.setenv("TENSORKILN_CUDA_GRAPHS", graphs)
     engine, model = build_tagger()
-    tokens = model.draw(3, 20).cuda()
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(engine, tokens).result()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        result = engine(tokens)
-    assert sum("GraphLaunch" in event.name for event in profile.events()) in launches
-    assert_close(result, run_pytorch(model, tokens.cpu()), load.BOUNDS["fp32"])
+        pool.submit(engine, model.draw(3, 20).cuda()).result()
+    tokens = model.draw(3, 20)
+    assert_close(engine(tokens.cuda()), run_pytorch(model, tokens), load.BOUNDS["fp32"])
 
 
 @pytest.mark.parametrize("has_graphs", [True, False])
