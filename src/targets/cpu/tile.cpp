@@ -1,6 +1,7 @@
 #include "targets/cpu/tile.h"
 
 #include <cstring>
+#include <utility>
 
 #include "ir/elements.h"
 #include "targets/cpu/loops/integer_loops.h"
@@ -20,6 +21,9 @@ struct Strides {
 template <class T>
 void copy_rows(const T* from, Strides in, T* to, Strides out, std::int64_t rows,
                std::int64_t columns) {
+  if (in.column == 1 && out.column == 1 && in.row == columns && out.row == columns) {
+    columns *= std::exchange(rows, 1);
+  }
   if constexpr (std::is_same_v<T, float>) {
     if (in.row == 1 && in.column > 1 && out.column == 1) {
       return row_loops().transpose({from, in.column}, {to, out.row}, {columns, rows});

@@ -15,9 +15,12 @@ HWY_BEFORE_NAMESPACE();
 namespace tensorkiln::cpu::HWY_NAMESPACE {
 namespace {
 
-/// With a row of the panel and one element of the left matrix, the sums fill the registers.
-constexpr int kStripRows = 6;
 constexpr int kPanelVectors = TK_HAS_AVX512 || HWY_ARCH_ARM_A64 ? 4 : 2;
+
+/// With a row of the panel and one element of the left matrix, the sums fill the registers. A
+/// narrow strip is taller, so that it has sums enough not to wait for them.
+constexpr int strip_rows(std::int64_t vectors) { return vectors < kPanelVectors ? 8 : 6; }
+constexpr int kMostRows = strip_rows(1);
 constexpr std::int64_t kCacheLine = 64;
 
 /// What a strip fetches for later, `step` bytes for each word of depth.
@@ -93,15 +96,16 @@ void multiply_strip(const Block& block, std::int64_t row, Lookahead ahead) {
 
 template <bool kPairs, int... kShape>
 constexpr auto all_strips(std::integer_sequence<int, kShape...>) {
-  return std::array{multiply_strip<kPairs, kShape % kStripRows + 1, kShape / kStripRows + 1>...};
+  return std::array{multiply_strip<kPairs, kShape % kMostRows + 1, kShape / kMostRows + 1>...};
 }
 
 template <bool kPairs>
 void multiply(const Block& block) {
-  static constexpr auto kStrips =
-      all_strips<kPairs>(std::make_integer_sequence<int, kStripRows * kPanelVectors>());
-  const auto* by_rows = &kStrips[(block.extent.columns - 1) / kLanes * kStripRows];
-  const std::int64_t strips = (block.extent.rows + kStripRows - 1) / kStripRows;
+  static constexpr auto kStrips = all_strips<kPairs>(
+      std::make_integer_sequence<int, kMostRows*(kPanelVectors - 1) + strip_rows(kPanelVectors)>());
+  const std::int64_t vectors = (block.extent.columns + kLanes - 1) / kLanes;
+  const auto* by_rows = &kStrips[(vectors - 1) * kMostRows];
+  const std::int64_t strips = (block.extent.rows + strip_rows(vectors) - 1) / strip_rows(vectors);
   Lookahead ahead{reinterpret_cast<const char*>(block.panel.data), 0};
   if (block.next_panel != nullptr) {
     ahead = {reinterpret_cast<const char*>(block.next_panel),
