@@ -21,7 +21,7 @@ struct Strides {
 template <class T>
 void copy_rows(const T* from, Strides in, T* to, Strides out, std::int64_t rows,
                std::int64_t columns) {
-  if (in.column == 1 && out.column == 1 && in.row == columns && out.row == columns) {
+  if (rows > 1 && in.column == 1 && out.column == 1 && in.row == columns && out.row == columns) {
     columns *= std::exchange(rows, 1);
   }
   if constexpr (std::is_same_v<T, float>) {
