@@ -10,6 +10,8 @@ const ProductLoops& loops_for(const Step& step) {
   return product_loops(step.allowed_precision == DType::bfloat16);
 }
 
+const RowLoops& row_loops_for(const Step& step) { return row_loops(loops_for(step).per_word); }
+
 MatrixAxes MatrixAxes::of_image(int rank) {
   Ints rows = channels_last(rank);
   rows.pop_back();
@@ -142,7 +144,7 @@ std::optional<RowFormula> RowFormula::match(const Step& step, const Formula& for
                                             const KernelRequest& request) {
   RowFormulaMatcher matcher(formula, axes, columns, request);
   if (!formula.empty() && !matcher.take(std::ssize(formula.terms) - 1)) return std::nullopt;
-  matcher.result.loops_ = &row_loops(loops_for(step).per_word);
+  matcher.result.loops_ = &row_loops_for(step);
   return std::move(matcher.result);
 }
 

@@ -8,6 +8,7 @@ namespace tensorkiln::cpu {
 
 /// The loops for a step, in bfloat16 if the user asked for that and the processor has it.
 const ProductLoops& loops_for(const Step& step);
+const RowLoops& row_loops_for(const Step& step);
 
 /// How a tensor is seen as a matrix.
 struct MatrixAxes {

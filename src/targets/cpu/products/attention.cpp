@@ -35,7 +35,7 @@ struct Heads {
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Step& step, int threads)
-      : loops_(row_loops(loops_for(step).per_word)),
+      : loops_(row_loops_for(step)),
         scale_(static_cast<float>(step.as<ops::Attention>()->scale)),
         sizes_(static_sizes(step.output.shape)),
         inputs_(map(step.inputs, [](const Operand& input) { return Heads(input); })),

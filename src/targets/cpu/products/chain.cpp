@@ -95,8 +95,8 @@ class ChainKernel final : public Kernel {
         images_(steps.back().output.shape[0].value()),
         bands_(count_bands(steps.back().output.shape, threads)),
         pixel_stride_(round_up(depthwise_.channels(), 16)),
-        threads_(threads),
-        narrows_(after_ && after_->takes_bfloat16() && depthwise_.give_bfloat16()) {
+        threads_(threads) {
+    if (after_ && after_->takes_bfloat16()) depthwise_.prefer_bfloat16();
     const std::int64_t width = depthwise_.input_size().columns;
     if (before_ && (!as_matrix_product(steps[0]) || !kPixels.row_stride(steps[0].inputs[0]))) {
       unfolding_.emplace(steps[0]);
@@ -161,6 +161,7 @@ class ChainKernel final : public Kernel {
       return before_ ? room + y % depthwise_.span() * in.columns * pixel_stride_
                      : memory.floats(input_) + (image * in.rows + y) * in.columns * input_stride_;
     };
+    const bool narrows = depthwise_.gives_bfloat16();
     std::int64_t next = 0;
     for (std::int64_t y = band.begin; y < band.end; ++y) {
       const std::int64_t end = std::min(depthwise_.top(y) + depthwise_.span(), in.rows);
@@ -172,7 +173,7 @@ class ChainKernel final : public Kernel {
       const std::int64_t line = image * out.rows + y;
       const OutRows result =
           OutRows{memory.floats(output_), output_stride_}.from(line * out.columns, 0);
-      const OutRows middle = narrows_ ? after_->left_in(room + link_offset_)
+      const OutRows middle = narrows  ? after_->left_in(room + link_offset_)
                              : after_ ? OutRows{room + line_offset_, pixel_stride_}
                                       : result;
       timed(1, [&] {
@@ -182,7 +183,7 @@ class ChainKernel final : public Kernel {
       if (!after_) continue;
       timed(2, [&] {
         const Rows left = middle.read_only();
-        after_->compute(memory, line, narrows_ ? left : after_->narrowed(left, room + link_offset_),
+        after_->compute(memory, line, narrows ? left : after_->narrowed(left, room + link_offset_),
                         result);
       });
     }
@@ -198,7 +199,6 @@ class ChainKernel final : public Kernel {
   std::int64_t images_, bands_;
   std::int64_t pixel_stride_;
   int threads_;
-  bool narrows_;  ///< Whether the depthwise convolution gives bfloat16.
   // A thread's room, in floats: the ring, the depthwise results, a link's left matrix.
   std::int64_t line_offset_, link_offset_, room_;
 };

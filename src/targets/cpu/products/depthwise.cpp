@@ -66,11 +66,6 @@ Depthwise::Depthwise(const Step& step, RowFormula epilogue, const KernelRequest&
   });
 }
 
-bool Depthwise::give_bfloat16() {
-  line_.narrows = !epilogue_.has_tail() && channels() % 2 == 0;
-  return line_.narrows;
-}
-
 double Depthwise::line_cycles() const {
   return static_cast<double>(line_.extent.rows * channels() *
                              (window_ * line_.window * group_ + 8)) /

@@ -24,9 +24,9 @@ class Depthwise {
   std::int64_t top(std::int64_t y) const { return y * stride_ - padding_; }
   std::int64_t span() const { return (window_ - 1) * dilation_ + 1; }
   double line_cycles() const;
-  /// Asks for results in bfloat16, and says whether they will be. All channels must then be
-  /// computed together.
-  bool give_bfloat16();
+  /// Gives results in bfloat16 if it can. All channels must then be computed together.
+  void prefer_bfloat16() { line_.narrows = !epilogue_.has_tail() && channels() % 2 == 0; }
+  bool gives_bfloat16() const { return line_.narrows; }
 
   /// Computes some channels of line `y` of an image. `input_line` gives the first pixel of a line
   /// of the input.

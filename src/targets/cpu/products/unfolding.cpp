@@ -11,8 +11,7 @@ bool lies_in_lines(const Operand& image) {
 }
 
 Unfolding::Unfolding(const Step& step)
-    : image_stride_(step.inputs[0].strides[0].value()),
-      loops_(&row_loops(loops_for(step).per_word)) {
+    : image_stride_(step.inputs[0].strides[0].value()), loops_(&row_loops_for(step)) {
   const Operand& image = step.inputs[0];
   const ops::Window window = step.as<ops::Conv>()->window.with_rank(3);
   const std::int64_t channels = step.inputs[1].shape[1].value();
