@@ -8,18 +8,18 @@ import types
 from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
-_LIBRARIES = frozenset({"torch", "numpy", "tensorkiln", *sys.stdlib_module_names}) - {"__main__"}
+LIBRARIES = frozenset({"torch", "numpy", "tensorkiln", *sys.stdlib_module_names}) - {"__main__"}
 #: Their decorators and base classes keep books, on which a model's results do not depend.
-_ZOOS = frozenset({"timm", "transformers"})
+ZOOS = frozenset({"timm", "transformers"})
 
 
 def is_users(thing: object) -> bool:
     """The code of PyTorch and of Python changes with their releases, and means the same."""
-    return str(getattr(thing, "__module__", "")).partition(".")[0] not in _LIBRARIES
+    return str(getattr(thing, "__module__", "")).partition(".")[0] not in LIBRARIES
 
 
 def is_zoos(kind: type) -> bool:
-    return any(str(base.__module__).partition(".")[0] in _ZOOS for base in kind.__mro__)
+    return any(str(base.__module__).partition(".")[0] in ZOOS for base in kind.__mro__)
 
 
 def layers_of(function: Any) -> Iterator[tuple[str, types.FunctionType]]:
@@ -33,7 +33,7 @@ def layers_of(function: Any) -> Iterator[tuple[str, types.FunctionType]]:
         each
         for each in reversed(wrappers)
         if isinstance(each, types.FunctionType)
-        and each.__globals__.get("__name__", "").partition(".")[0] not in _LIBRARIES | _ZOOS
+        and each.__globals__.get("__name__", "").partition(".")[0] not in LIBRARIES | ZOOS
     ]
     for count, wrapper in enumerate(own, 1):
         yield "@" * count, wrapper
@@ -61,7 +61,7 @@ def methods_named(kind: type, names: Set[str]) -> Iterator[tuple[str, types.Func
 
 
 def bound_values(function: types.FunctionType) -> Iterator[tuple[Any, object]]:
-    """Its defaults, its closure and the globals that it reads."""
+    """Its defaults, its closure and the globals that it names."""
     yield from enumerate(function.__defaults__ or ())
     yield from (function.__kwdefaults__ or {}).items()
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -69,7 +69,7 @@ def bound_values(function: types.FunctionType) -> Iterator[tuple[Any, object]]:
             yield name, cell.cell_contents
         except ValueError:  # It has no value yet.
             continue
-    for name in _globals_in(function.__code__):
+    for name in globals_in(function.__code__):
         if name in function.__globals__:
             yield name, function.__globals__[name]
 
@@ -86,6 +86,6 @@ def names_in(codes: Iterable[types.CodeType]) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _globals_in(code: types.CodeType) -> list[str]:
+def globals_in(code: types.CodeType) -> list[str]:
     steps = (step for each in codes_in([code]) for step in dis.get_instructions(each))
-    return sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"})
+    return sorted({step.argval for step in steps if step.opname.endswith("_GLOBAL")})

@@ -73,6 +73,9 @@ class EagerSource(Source):
     def module(self) -> torch.nn.Module | None:
         return self._module
 
+    def original(self) -> object:
+        return self._model
+
     @contextlib.contextmanager
     def capture(self, shapes: Shapes | None) -> Iterator[tuple[Capture, Ranges]]:
         ranges: Ranges
@@ -94,7 +97,7 @@ class EagerSource(Source):
         guards = GuardPlaces()
 
         def body(fakes: list[torch.Tensor]) -> list[torch.Tensor]:
-            with state_restored(self._module) as changes, guards.watching(fakes, varying):
+            with state_restored(self._model) as changes, guards.watching(fakes, varying):
                 try:
                     result = recorder.record(lambda: self.call(self._model, fakes))
                 except GuardOnDataDependentSymNode as error:
@@ -107,7 +110,7 @@ class EagerSource(Source):
                 if was is not None and was.users:
                     assignments.append((_node_of(new), name))
             for old, new in recorder.rebindings:
-                node, path = _node_of(new), path_of(old, self._module)
+                node, path = _node_of(new), path_of(old, self._model)
                 if path is None:
                     place = recorder.origins[origin_of(node)].place if node else self._caller
                     raise UnsupportedError(

@@ -39,7 +39,7 @@ from tensorkiln._torch.partitions import is_pinned
 from tensorkiln._torch.rewrites import obstacles
 from tensorkiln._torch.sizes import Sizes
 from tensorkiln._torch.source import EXPORT_LOCK, Capture, Lowering, Source
-from tensorkiln._torch.state import quoted
+from tensorkiln._torch.state import path_of, quoted
 from tensorkiln._torch.strides import addressed_inputs
 
 
@@ -160,9 +160,14 @@ class _Attempts:
         self._target = target
         self._min_calls = fallback.min_partition if fallback.allowed else 0
         self._kept = kept_origins(fallback.keep, source.module(), capture)
+        # Export makes up the names of tensors that are in no module of the model.
+        writes = [
+            (node, path_of(capture.program.constants.get(name), source.original()) or name)
+            for node, name in weight_writes(capture.program)
+        ]
         self._obstacles = [
             (node, describe_write(weight, capture))
-            for node, weight in [*weight_writes(capture.program), *capture.assignments]
+            for node, weight in [*writes, *capture.assignments]
         ] + list(obstacles(capture.program))
         #: The operators that are decomposed at an origin, because their converter refuses there.
         self._decomposed: set[tuple[str, int]] = set()

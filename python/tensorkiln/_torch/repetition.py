@@ -47,7 +47,7 @@ def refuse_state(source: Source, changed: Sequence[str]) -> list[str]:
     moved = list(map(shifted, source.tensors))
     doubled = [each * 2 if each.is_floating_point() else each for each in moved]
     for earlier, later in ((doubled, moved), (source.tensors, source.tensors)):
-        with contextlib.suppress(_FirstCallError), buffers_restored(source.module()):
+        with contextlib.suppress(_FirstCallError), buffers_restored(source.original()):
             return _compare_calls(source, changed, earlier, later)
     return []  # It runs nowhere, as with weights that have no values, which is reported later.
 
@@ -89,18 +89,18 @@ def _compare_calls(
             raise refusal(f"a {which} call reads what the first left, at {descendants.first_read}")
         if actual[0] != expected[0] or not all(map(_is_same, actual[1], expected[1])):
             raise refusal(f"a {which} call gives other results than a first")
-        return bool(descendants.has(held_tensors(source.module())))
+        return bool(descendants.has(held_tensors(source.original())))
 
     with contextlib.ExitStack() as stack:
         try:
-            with state_restored(source.module()):
+            with state_restored(source.original()):
                 expected = call([each.clone() for each in later])
-            stack.enter_context(state_restored(source.module()))
+            stack.enter_context(state_restored(source.original()))
             with _Descendants(copies := [each.clone() for each in earlier]) as descendants:
                 call(copies)
         except Exception as error:
             raise _FirstCallError from error
-        with state_restored(source.module()) as changes:
+        with state_restored(source.original()) as changes:
             lingers = call_again("second")
         moving = changes.paths()
         if lingers and moving and not changes.counted:

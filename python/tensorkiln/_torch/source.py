@@ -122,7 +122,11 @@ class Source(abc.ABC):
         """What PyTorch would run."""
 
     def module(self) -> torch.nn.Module | None:
-        """The user's module, which running `function` might change."""
+        """The user's module, if there is one."""
+        return None
+
+    def original(self) -> object:
+        """The user's module or function, which running `function` might change."""
         return None
 
     def gpu(self) -> int | None:
