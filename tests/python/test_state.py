@@ -163,3 +163,10 @@ def test_a_count_that_may_matter_later_gets_a_warning(capfd):
     tk.compile(model, torch.randn(2, 4))
     assert_unchanged(model)
     assert "Every call changes the model's 'calls', 'history'" in capfd.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_copy_can_be_the_reference():
+    model, x = nn.Sequential(nn.Linear(4, 3)).eval(), torch.randn(2, 4)
+    engine = tk.compile(model, x)
+    assert tk.evaluate(engine, torch.jit.trace(model, x), [(x, torch.tensor([0, 1]))]).ok

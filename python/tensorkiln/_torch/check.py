@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 
 from tensorkiln import _native
 from tensorkiln._engine import Engine
-from tensorkiln._errors import UnsupportedError
 from tensorkiln._host import to_host
 from tensorkiln._log import Log
 from tensorkiln._shapes import Ranges
+from tensorkiln._torch.fakes import refuse_fakes
 from tensorkiln._torch.source import EXPORT_LOCK, Source, examples_at
 from tensorkiln._torch.state import state_restored
 
@@ -55,17 +54,12 @@ def _compare(
     precision: str | None,
 ) -> Iterator[str]:
     def run(function: Callable[..., Any], tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        with state_restored(source.original()):
+        with state_restored(source.module()):
             result = source.call(function, [tensor.clone() for tensor in tensors])
         return source.describe_result(result)[1].tensors
 
     expected = run(model, examples)
-    if any(isinstance(tensor, FakeTensor) for tensor in expected):
-        raise UnsupportedError(
-            "the model keeps tensors between calls, in a place that cannot be found and put back, "
-            "and an engine has no state"
-            "\n  Pass the state as an argument, and return the new one."
-        )
+    refuse_fakes(expected)
     copies = [tensor.to(engine.device, copy=True) for tensor in examples]
     results = engine.run(dict(zip(source.names, copies, strict=True)))
     actual = [torch.as_tensor(result) for result in results.values()]

@@ -25,7 +25,7 @@ from tensorkiln._torch.recorder import Recorder
 from tensorkiln._torch.repetition import refuse_state
 from tensorkiln._torch.source import Capture, Source, quietly
 from tensorkiln._torch.stand_ins import true_results
-from tensorkiln._torch.state import path_of, state_restored
+from tensorkiln._torch.state import Changes, export_undone, path_of
 
 _WAY_OUT = """\n  torch.compile(model, backend="tensorkiln") compiles the parts around it."""
 
@@ -86,24 +86,24 @@ class EagerSource(Source):
             capture, ranges = export_for_ranges(self, self.export, shapes)
         # A model that writes its tensors is refused later, and must not be run.
         if capture.changed and not capture.assignments and not any(weight_writes(capture.program)):
-            capture.drifting = refuse_state(self, capture.changed)
+            capture.drifting = refuse_state(self, capture.changed, capture.has_leaked)
         yield capture, ranges
 
     def export(self, tensors: list[torch.Tensor], varying: Collection[Axis]) -> Capture:
         recorder = Recorder(self._module, self._caller)
         described: list[tuple[Signature, list[str]]] = []
         assignments: list[tuple[Node | None, str]] = []
-        changed: list[str] = []
+        changes = Changes()
         guards = GuardPlaces()
 
         def body(fakes: list[torch.Tensor]) -> list[torch.Tensor]:
-            with state_restored(self._model) as changes, guards.watching(fakes, varying):
+            nonlocal changes
+            with export_undone(self._model) as changes, guards.watching(fakes, varying):
                 try:
                     result = recorder.record(lambda: self.call(self._model, fakes))
                 except GuardOnDataDependentSymNode as error:
                     # If export saw this error, it would print the graph so far.
                     raise _explain(error, self._caller) from error
-            changed[:] = changes.paths()
             for name, old, new in changes.replaced:
                 # An attribute that is never read, such as a kept activation, is no state.
                 was = _node_of(old)
@@ -152,7 +152,8 @@ class EagerSource(Source):
             has_foreign_layers=recorder.has_foreign_layers,
             asked_at=guards.asked_at,
             fixed_at=guards.fixed_at,
-            changed=changed,
+            changed=changes.paths(),
+            has_leaked=changes.has_leaked,
         )
 
 

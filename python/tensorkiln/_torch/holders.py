@@ -1,61 +1,117 @@
 """Containers and variables, each as a list of values that can be read and put back."""
 
+import abc
 import collections
 import dataclasses
-import functools
 import types
-from collections.abc import Callable, Container
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
 
-CONTAINERS = (dict, list, set, collections.deque, np.ndarray)
+CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)
+#: The slot of a closure's cell.
+CELL = vars(types.CellType)["cell_contents"]
 
 
-@dataclasses.dataclass(frozen=True)
-class Holder:
+@dataclasses.dataclass(slots=True)
+class Holder(abc.ABC):
     #: The name by which the user knows it.
     path: str
-    read: Callable[[], list[Any]]
-    write: Callable[[list[Any]], None]
+    owner: Any
+
+    @abc.abstractmethod
+    def read(self) -> list[Any]: ...
+
+    @abc.abstractmethod
+    def write(self, contents: list[Any]) -> None: ...
 
 
-def of_container(path: str, container: Any) -> Holder:
-    return Holder(
-        path, functools.partial(_contents, container), functools.partial(_refill, container)
-    )
+@dataclasses.dataclass(slots=True)
+class Items(Holder):
+    """It goes past the methods of a subclass, which may keep books or refuse a key."""
+
+    def _base(self) -> Any:
+        return next(each for each in type(self.owner).__mro__ if each in CONTAINERS)
+
+    def read(self) -> list[Any]:
+        base = self._base()
+        items = list(base.__iter__(self.owner))
+        return [*items, *base.values(self.owner)] if issubclass(base, dict) else items
+
+    def write(self, contents: list[Any]) -> None:
+        base = self._base()
+        base.clear(self.owner)
+        if issubclass(base, dict):
+            for key, value in _as_dict(contents).items():
+                base.__setitem__(self.owner, key, value)
+        else:
+            (base.update if base is set else base.extend)(self.owner, contents)
 
 
-def of_variable(name: str, table: dict[str, Any]) -> Holder:
-    return _single(
-        name,
-        lambda: table[name],
-        functools.partial(table.__setitem__, name),
-        lambda: table.pop(name),
-    )
+@dataclasses.dataclass(slots=True)
+class Elements(Holder):
+    """Those of a plain NumPy array."""
+
+    def read(self) -> list[Any]:
+        return [self.owner.tobytes()]
+
+    def write(self, contents: list[Any]) -> None:
+        self.owner[...] = np.frombuffer(contents[0], self.owner.dtype).reshape(self.owner.shape)
 
 
-def of_cell(name: str, cell: types.CellType) -> Holder:
-    return of_slot(name, cell, vars(types.CellType)["cell_contents"])
+@dataclasses.dataclass(slots=True)
+class Slot(Holder):
+    """Its list is empty while it has no value."""
+
+    descriptor: Any
+
+    def read(self) -> list[Any]:
+        try:
+            return [self.descriptor.__get__(self.owner)]
+        except (AttributeError, ValueError):
+            return []
+
+    def write(self, contents: list[Any]) -> None:
+        if contents:
+            self.descriptor.__set__(self.owner, contents[0])
+        else:
+            self.descriptor.__delete__(self.owner)
 
 
-def of_slot(path: str, owner: object, slot: Any) -> Holder:
-    calls = slot.__get__, slot.__set__, slot.__delete__
-    return _single(path, *(functools.partial(call, owner) for call in calls))
+@dataclasses.dataclass(slots=True)
+class Global(Holder):
+    """The path is its key in the owner."""
+
+    def read(self) -> list[Any]:
+        return [self.owner[self.path]] if self.path in self.owner else []
+
+    def write(self, contents: list[Any]) -> None:
+        if contents:
+            self.owner[self.path] = contents[0]
+        else:
+            del self.owner[self.path]
 
 
-def of_fields(path: str, owner: object, names: Container[str]) -> Holder:
-    """Those of an object, a class or a Python module. An import is not to be undone."""
+@dataclasses.dataclass(slots=True)
+class Fields(Holder):
+    """Some of an object, a class or a Python module. An import is not to be undone."""
 
-    def fields() -> dict[str, Any]:
+    names: Set[str]
+
+    def _fields(self) -> dict[str, Any]:
         return {
             name: value
-            for name, value in list(vars(owner).items())
-            if name in names and not issubclass(type(value), types.ModuleType)
+            for name, value in list(vars(self.owner).items())
+            if name in self.names and not issubclass(type(value), types.ModuleType)
         }
 
-    def write(contents: list[Any]) -> None:
-        now, before = fields(), _as_dict(contents)
+    def read(self) -> list[Any]:
+        fields = self._fields()
+        return [*fields, *fields.values()]
+
+    def write(self, contents: list[Any]) -> None:
+        owner, now, before = self.owner, self._fields(), _as_dict(contents)
         for name in now.keys() - before.keys():
             type.__delattr__(owner, name) if isinstance(owner, type) else vars(owner).pop(name)
         for name, value in before.items():
@@ -64,43 +120,7 @@ def of_fields(path: str, owner: object, names: Container[str]) -> Holder:
             elif name not in now or now[name] is not value:
                 type.__setattr__(owner, name, value)
 
-    return Holder(path, lambda: _contents(fields()), write)
-
-
-def _single(
-    path: str, get: Callable[[], Any], put: Callable[[Any], None], unset: Callable[[], None]
-) -> Holder:
-    """Its list is empty while it has no value."""
-
-    def read() -> list[Any]:
-        try:
-            return [get()]
-        except (KeyError, AttributeError, ValueError):
-            return []
-
-    return Holder(path, read, lambda contents: put(contents[0]) if contents else unset())
-
-
-def _contents(container: Any) -> list[Any]:
-    """For a mapping, its keys and then its values; for an array, its bytes."""
-    if isinstance(container, np.ndarray):
-        return [container.tobytes()]
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
 
 def _as_dict(contents: list[Any]) -> dict[Any, Any]:
+    """A mapping's list has its keys and then its values."""
     return dict(zip(contents, contents[len(contents) // 2 :], strict=False))
-
-
-def _refill(container: Any, contents: list[Any]) -> None:
-    if isinstance(container, np.ndarray):
-        container[...] = np.frombuffer(contents[0], container.dtype).reshape(container.shape)
-        return
-    container.clear()
-    if isinstance(container, dict):
-        for key, value in _as_dict(contents).items():
-            container[key] = value
-    elif isinstance(container, set):
-        container.update(contents)
-    else:
-        container.extend(contents)

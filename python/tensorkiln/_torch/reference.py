@@ -34,7 +34,7 @@ from tensorkiln._torch.state import state_restored
 
 
 @contextlib.contextmanager
-def as_reference(model: object, on_gpu: bool) -> Iterator[None]:
+def as_reference(model: torch.nn.Module | None, on_gpu: bool) -> Iterator[None]:
     """In true FP32, and with the model's attributes put back afterwards."""
     with (
         EXPORT_LOCK,
@@ -56,7 +56,7 @@ def import_and_record(
         return graph, None, []
     _native.report_stage("running PyTorch")
     reference, notes = _native.Reference("PyTorch"), []
-    with as_reference(source.original(), source.gpu() is not None):
+    with as_reference(source.module(), source.gpu() is not None):
         # The outputs are the model's own, so that a fault in the capture shows too.
         result = source.call(source.function(), [tensor.clone() for tensor in source.tensors])
         reference.set_outputs(list(map(to_host, source.describe_result(result)[1].tensors)))

@@ -1,6 +1,7 @@
 """Tells state from a cache or a record, by calling a model again."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from tensorkiln._errors import UnsupportedError
+from tensorkiln._torch.fakes import refuse_fakes
 from tensorkiln._torch.origins import Place
 from tensorkiln._torch.source import Source
 from tensorkiln._torch.state import buffers_restored, held_tensors, quoted, state_restored
@@ -35,7 +37,7 @@ _WRITING_OPERATORS = {
 _MOST_DELAY = 8
 
 
-def refuse_state(source: Source, changed: Sequence[str]) -> list[str]:
+def refuse_state(source: Source, changed: Sequence[str], outside_too: bool) -> list[str]:
     """Raises if a call depends on the one before. Gives the attributes that keep changing."""
     generator = torch.Generator().manual_seed(0)
 
@@ -47,8 +49,8 @@ def refuse_state(source: Source, changed: Sequence[str]) -> list[str]:
     moved = list(map(shifted, source.tensors))
     doubled = [each * 2 if each.is_floating_point() else each for each in moved]
     for earlier, later in ((doubled, moved), (source.tensors, source.tensors)):
-        with contextlib.suppress(_FirstCallError), buffers_restored(source.original()):
-            return _compare_calls(source, changed, earlier, later)
+        with contextlib.suppress(_FirstCallError), buffers_restored(source.original(), outside_too):
+            return _compare_calls(source, changed, outside_too, earlier, later)
     return []  # It runs nowhere, as with weights that have no values, which is reported later.
 
 
@@ -59,9 +61,12 @@ class _FirstCallError(Exception):
 def _compare_calls(
     source: Source,
     changed: Sequence[str],
+    outside_too: bool,
     earlier: Sequence[torch.Tensor],
     later: Sequence[torch.Tensor],
 ) -> list[str]:
+    restored = functools.partial(state_restored, source.original(), outside_too)
+
     def refusal(reason: str) -> UnsupportedError:
         return UnsupportedError(
             f"the model keeps state between calls, and an engine has none: it writes the model's "
@@ -93,14 +98,15 @@ def _compare_calls(
 
     with contextlib.ExitStack() as stack:
         try:
-            with state_restored(source.original()):
+            with restored():
                 expected = call([each.clone() for each in later])
-            stack.enter_context(state_restored(source.original()))
+            stack.enter_context(restored())
             with _Descendants(copies := [each.clone() for each in earlier]) as descendants:
                 call(copies)
         except Exception as error:
             raise _FirstCallError from error
-        with state_restored(source.original()) as changes:
+        refuse_fakes(expected[1])
+        with restored() as changes:
             lingers = call_again("second")
         moving = changes.paths()
         if lingers and moving and not changes.counted:

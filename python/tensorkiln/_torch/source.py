@@ -52,7 +52,9 @@ class Capture:
     check_lowered: Callable[[ExportedProgram, Lowering], None] | None = None
     #: The paths of the attributes that a call changes.
     changed: Sequence[str] = ()
-    #: Those that every call changes, with no effect on the next one's results.
+    #: Whether it leaves tensors outside the model's attributes.
+    has_leaked: bool = False
+    #: The paths that every call changes, with no effect on the next one's results.
     drifting: Sequence[str] = ()
 
 
