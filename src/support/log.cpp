@@ -1,6 +1,5 @@
 #include "support/log.h"
 
-#include <cctype>
 #include <cstdio>
 #include <cstdlib>
 
@@ -9,12 +8,8 @@
 namespace tensorkiln {
 
 Log::Log(const Options& options) : callback_(options.log) {
-  if (options.log_level) {
-    level_ = *options.log_level;
-  } else if (std::string text = environment_variable("TENSORKILN_LOG"); !text.empty()) {
-    for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    level_ = parse_enum<LogLevel>(text, "TENSORKILN_LOG");
-  }
+  level_ = options.log_level ? *options.log_level
+                             : environment_choice<LogLevel>("TENSORKILN_LOG").value_or(level_);
   if (!callback_) {
     callback_ = [](LogLevel, std::string_view record) {
       ProgressLine::make_way();

@@ -241,6 +241,17 @@ def test_what_a_second_thread_has_recorded_serves_the_first(graphs, monkeypatch)
     assert_close(engine(tokens.cuda()), run_pytorch(model, tokens), load.BOUNDS["fp32"])
 
 
+def test_an_unknown_way_to_use_graphs_is_refused(table, monkeypatch):
+    def build_and_run():
+        return tk.compile(look_up, (table, rows(0)))(table, rows(1))
+
+    monkeypatch.setenv("TENSORKILN_CUDA_GRAPHS", "0")
+    with pytest.raises(tk.InputError, match="GRAPHS must be one of off, safe, whole; got '0'"):
+        build_and_run()
+    monkeypatch.setenv("TENSORKILN_CUDA_GRAPHS", "OFF")
+    assert_close(build_and_run(), look_up(table, rows(1)))
+
+
 @pytest.mark.parametrize("has_graphs", [True, False])
 def test_any_thread_may_synchronise_the_gpu_if_no_library_is_captured(has_graphs, monkeypatch):
     if not has_graphs:

@@ -8,8 +8,7 @@
 namespace tensorkiln::cuda {
 
 Graphs requested_graphs() {
-  const std::string name = environment_variable("TENSORKILN_CUDA_GRAPHS");
-  return name == "off" ? Graphs::off : name == "whole" ? Graphs::whole : Graphs::safe;
+  return environment_choice<Graphs>("TENSORKILN_CUDA_GRAPHS").value_or(Graphs::safe);
 }
 
 Recording::Recording(const CudaProgram& program, const Frame& frame, Graphs graphs)

@@ -11,6 +11,10 @@ enum class Graphs : std::uint8_t {
   whole,  ///< The user promises that no thread synchronises the GPU.
 };
 
+constexpr auto enum_names(Graphs) {
+  return std::to_array<std::string_view>({"off", "safe", "whole"});
+}
+
 Graphs requested_graphs();
 
 /// A whole plan at one shape, ready to be launched again and again. It is one CUDA graph, unless a
