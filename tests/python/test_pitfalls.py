@@ -246,6 +246,7 @@ def test_sizes_around_a_power_of_two(size, backend):
     ids=["elementwise", "transpose", "gather", "concat", "reduce", "softmax", "pool"],
 )
 def test_more_elements_than_an_int32_counts(model, dtype):
+    torch.cuda.empty_cache()  # PyTorch keeps what the case before has freed.
     if torch.cuda.mem_get_info()[0] < 24 * 2**30:
         pytest.skip("needs 24 GiB of free GPU memory")
     x = torch.zeros(2**16 + 8, 2**15, dtype=dtype, device="cuda")
