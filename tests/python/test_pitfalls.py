@@ -4,6 +4,7 @@ docs/models.md lists each kind with its tests. Those that no other file has are 
 """
 
 import copy
+import gc
 import math
 from concurrent.futures import ThreadPoolExecutor
 
@@ -246,9 +247,11 @@ def test_sizes_around_a_power_of_two(size, backend):
     ids=["elementwise", "transpose", "gather", "concat", "reduce", "softmax", "pool"],
 )
 def test_more_elements_than_an_int32_counts(model, dtype):
-    torch.cuda.empty_cache()  # PyTorch keeps what the case before has freed.
-    if torch.cuda.mem_get_info()[0] < 24 * 2**30:
-        pytest.skip("needs 24 GiB of free GPU memory")
+    gc.collect()  # Export's cycles hold the examples of the case before.
+    torch.cuda.empty_cache()
+    # The softmax has the input, two copies of it as examples, and two more in float32.
+    if torch.cuda.mem_get_info()[0] < 40 * 2**30:
+        pytest.skip("needs 40 GiB of free GPU memory")
     x = torch.zeros(2**16 + 8, 2**15, dtype=dtype, device="cuda")
     engine = tk.compile(model, x, check=False, fallback=False)
     x.random_(-9, 9) if dtype == torch.int8 else x.normal_()
