@@ -165,6 +165,7 @@ def test_a_count_that_may_matter_later_gets_a_warning(capfd):
     assert "Every call changes the model's 'calls', 'history'" in capfd.readouterr().err
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_scripted_copy_can_be_the_reference():
     model, x = nn.Sequential(nn.Linear(4, 3)).eval(), torch.randn(2, 4)
