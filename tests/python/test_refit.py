@@ -273,6 +273,22 @@ def test_what_the_code_reads_is_part_of_the_architecture(hidden_engine, monkeypa
     refuses(hidden(), "SHIFT' is 2.0")
 
 
+STAGE = "new"
+
+
+def test_a_global_that_the_model_only_writes_is_no_part_of_it(monkeypatch):
+    def body(net, x):
+        global STAGE
+        STAGE = "ran"
+        return net.layer(x)
+
+    model, x = Net(body, layer=nn.Linear(4, 4)), torch.randn(2, 4)
+    engine, other = tk.compile(model, x), retrained(model)
+    monkeypatch.setitem(globals(), "STAGE", "other")
+    engine.refit(other)
+    assert_close(engine(x), run_pytorch(other, x))
+
+
 def scaled(factor):
     def decorate(function):
         @functools.wraps(function)

@@ -61,7 +61,7 @@ def methods_named(kind: type, names: Set[str]) -> Iterator[tuple[str, types.Func
 
 
 def bound_values(function: types.FunctionType) -> Iterator[tuple[Any, object]]:
-    """Its defaults, its closure and the globals that it names."""
+    """Its defaults, its closure and the globals that it reads."""
     yield from enumerate(function.__defaults__ or ())
     yield from (function.__kwdefaults__ or {}).items()
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -69,7 +69,7 @@ def bound_values(function: types.FunctionType) -> Iterator[tuple[Any, object]]:
             yield name, cell.cell_contents
         except ValueError:  # It has no value yet.
             continue
-    for name in globals_in(function.__code__):
+    for name in globals_in(function.__code__, "LOAD_GLOBAL"):
         if name in function.__globals__:
             yield name, function.__globals__[name]
 
@@ -86,6 +86,6 @@ def names_in(codes: Iterable[types.CodeType]) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def globals_in(code: types.CodeType) -> list[str]:
+def globals_in(code: types.CodeType, *instructions: str) -> list[str]:
     steps = (step for each in codes_in([code]) for step in dis.get_instructions(each))
-    return sorted({step.argval for step in steps if step.opname.endswith("_GLOBAL")})
+    return sorted({step.argval for step in steps if step.opname in instructions})

@@ -245,7 +245,7 @@ class Reach:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if self._is_new(id(cell), cell):
                 yield _Lead(name, holders.Slot(name, cell, holders.CELL))
-        for name in globals_in(code):
+        for name in globals_in(code, "LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL"):
             if self._is_new((id(function.__globals__), name), function):
                 yield _Lead(name, holders.Global(name, function.__globals__))
 
