@@ -464,13 +464,16 @@ def has_weights(row):
 @pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_every_operator_with_weights_refits():
-    rows = list(filter(has_weights, CASES))
+    rows = [(row.make_model(), row.inputs) for row in filter(has_weights, CASES)]
+    # The table gives these their weights as inputs.
+    for norm in (nn.LayerNorm(5), nn.GroupNorm(2, 4)):
+        rows.append((norm, lambda: [torch.randn(2, 4, 5)]))
     assert len(rows) > 30
-    for row in rows:
-        model = randomized(row.make_model())
-        engine, new = build(model, *row.inputs()), retrained(model)
+    for layer, draw in rows:
+        model = randomized(layer)
+        engine, new = build(model, *draw()), retrained(model)
         engine.refit(new)
-        assert_computes(engine, new, *row.inputs())
+        assert_computes(engine, new, *draw())
 
 
 @needs_rtx
