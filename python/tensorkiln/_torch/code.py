@@ -13,13 +13,17 @@ LIBRARIES = frozenset({"torch", "numpy", "tensorkiln", *sys.stdlib_module_names}
 ZOOS = frozenset({"timm", "transformers"})
 
 
+def package_of(module: object) -> str:
+    return str(module).partition(".")[0]
+
+
 def is_users(thing: object) -> bool:
     """The code of PyTorch and of Python changes with their releases, and means the same."""
-    return str(getattr(thing, "__module__", "")).partition(".")[0] not in LIBRARIES
+    return package_of(getattr(thing, "__module__", "")) not in LIBRARIES
 
 
 def is_zoos(kind: type) -> bool:
-    return any(str(base.__module__).partition(".")[0] in ZOOS for base in kind.__mro__)
+    return any(package_of(base.__module__) in ZOOS for base in kind.__mro__)
 
 
 def layers_of(function: Any) -> Iterator[tuple[str, types.FunctionType]]:
@@ -33,7 +37,7 @@ def layers_of(function: Any) -> Iterator[tuple[str, types.FunctionType]]:
         each
         for each in reversed(wrappers)
         if isinstance(each, types.FunctionType)
-        and each.__globals__.get("__name__", "").partition(".")[0] not in LIBRARIES | ZOOS
+        and package_of(each.__globals__.get("__name__", "")) not in LIBRARIES | ZOOS
     ]
     for count, wrapper in enumerate(own, 1):
         yield "@" * count, wrapper

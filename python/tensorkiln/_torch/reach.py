@@ -15,7 +15,15 @@ import numpy as np
 import torch
 
 from tensorkiln._torch import holders
-from tensorkiln._torch.code import LIBRARIES, ZOOS, globals_in, is_users, is_zoos, names_in
+from tensorkiln._torch.code import (
+    LIBRARIES,
+    ZOOS,
+    globals_in,
+    is_users,
+    is_zoos,
+    names_in,
+    package_of,
+)
 from tensorkiln._torch.holders import Holder
 
 # PyTorch's bookkeeping.
@@ -66,7 +74,7 @@ class Reach:
     """`inside` is the model's attributes, with the containers and objects that these are."""
 
     def __init__(self, model: object) -> None:
-        self._packages = {_package(getattr(getattr(model, "func", model), "__module__", ""))}
+        self._packages = {package_of(getattr(getattr(model, "func", model), "__module__", ""))}
         self._names = set(_CALLED_UNNAMED)
         self._unnamed = collections.defaultdict[str, list[_Lead]](list)
         self._seen: dict[object, object] = {}
@@ -149,12 +157,12 @@ class Reach:
 
     def _is_own(self, module: object) -> bool:
         """Whether a Python module is beside the model's code, or is not installed at all."""
-        package = _package(module)
+        package = package_of(module)
         is_apart = package not in self._packages and _is_installed(str(module))
         return package not in LIBRARIES and not is_apart
 
     def _has_own_code(self, module: object) -> bool:
-        return self._is_own(module) and _package(module) not in ZOOS
+        return self._is_own(module) and package_of(module) not in ZOOS
 
     def _once_named(self, name: str, lead: _Lead) -> Iterator[_Lead]:
         if name in self._names:
@@ -167,7 +175,7 @@ class Reach:
             if not self._is_new(id(module), module):
                 continue
             prefix = f"{name}." if name else ""
-            self._packages.add(_package(type(module).__module__))
+            self._packages.add(package_of(type(module).__module__))
             for table in (vars(module), module._buffers, module._parameters):
                 if not isinstance(table, dict):  # TorchScript keeps its tensors elsewhere.
                     continue
@@ -254,10 +262,6 @@ def _is_held_object(lead: _Lead) -> bool:
     kind = type(lead.value)
     is_object = not issubclass(kind, torch.nn.Module | type | types.ModuleType | enum.Enum)
     return lead.is_attribute and is_object and (kind in _RECORDS or is_users(kind))
-
-
-def _package(module: object) -> str:
-    return str(module).partition(".")[0]
 
 
 @functools.cache
