@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "frontends/common/text.h"
 #include "ops/elementwise.h"
 #include "ops/external.h"
 #include "ops/movement.h"
+#include "support/text.h"
 
 namespace tensorkiln {
 namespace {
@@ -35,13 +35,13 @@ constexpr std::array kKinds{
 /// From such as "torch.nn.Dropout.forward", "aten.cat.default" or "onnx::Identity".
 const Kind* kind_of(std::string_view call) {
   constexpr std::array<std::string_view, 4> kOwners{"torch", "aten", "onnx", "mxnet"};
-  std::string text = frontends::lower_case(call);
+  std::string text = lower_case(call);
   std::replace(text.begin(), text.end(), ':', '.');
-  std::vector<std::string_view> parts = frontends::split(text, '.');
+  std::vector<std::string_view> parts = split(text, '.');
   if (!contains(kOwners, parts.front())) return nullptr;
   if (parts.back() == "forward" || parts.back() == "default") parts.pop_back();
   const auto* found = std::find_if(kKinds.begin(), kKinds.end(), [&](const Kind& kind) {
-    return contains(frontends::split(kind.names, ' '), parts.back());
+    return contains(split(kind.names, ' '), parts.back());
   });
   return found == kKinds.end() ? nullptr : found;
 }

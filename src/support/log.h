@@ -1,10 +1,10 @@
 #pragma once
 
 #include <array>
-#include <cctype>
 #include <optional>
 
 #include "support/enums.h"
+#include "support/text.h"
 #include "tensorkiln/options.h"
 
 namespace tensorkiln {
@@ -39,9 +39,8 @@ std::string environment_variable(const char* name);
 /// The choice that a variable names, in upper or lower case. Any other text is an InputError.
 template <NamedEnum E>
 std::optional<E> environment_choice(const char* name) {
-  std::string text = environment_variable(name);
+  const std::string text = lower_case(environment_variable(name));
   if (text.empty()) return std::nullopt;
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return parse_enum<E>(text, name);
 }
 

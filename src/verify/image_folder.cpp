@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "arrays/image.h"
-#include "frontends/common/text.h"
+#include "support/text.h"
 #include "verify/data_files.h"
 
 namespace tensorkiln::verification {
@@ -102,7 +102,7 @@ class ImageFolder final : public DataSet {
     for (const fs::path& entry : entries_of(folder)) {
       if (fs::is_directory(entry)) {
         add_images(entry, label);
-      } else if (contains(kImageSuffixes, frontends::lower_case(entry.extension().native()))) {
+      } else if (contains(kImageSuffixes, lower_case(entry.extension().native()))) {
         files_.emplace_back(entry, label);
       }
     }

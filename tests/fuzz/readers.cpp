@@ -6,11 +6,11 @@
 #include "arrays/array_files.h"
 #include "arrays/image.h"
 #include "compiler/model_files.h"
-#include "frontends/common/text.h"
 #include "frontends/mxnet/params.h"
 #include "ops/control.h"
 #include "runtime/section_file.h"
 #include "support/hash.h"
+#include "support/text.h"
 
 namespace tensorkiln::fuzz {
 namespace {
@@ -103,8 +103,8 @@ void read_mxnet(std::string_view bytes, const Path& folder) {
   parts.resize(3);
   BuildOptions options;
   options.params = write_part(folder / "net-0000.params", parts[1]);
-  for (const std::string_view line : frontends::split(parts[2], '\n')) {
-    const std::vector<std::string_view> words = frontends::split(line, ':');
+  for (const std::string_view line : split(parts[2], '\n')) {
+    const std::vector<std::string_view> words = split(line, ':');
     if (words.size() == 2) options.shapes.emplace(words[0], words[1]);
   }
   import_and_run(bytes, write_part(folder / "net-symbol.json", parts[0]), import_options(options));
@@ -135,7 +135,7 @@ void read_numpy(std::string_view bytes, const Path& folder) {
 /// A line for each input of a small model whose sizes are sums, products and quotients of theirs.
 void read_shapes(std::string_view text, const Path& /*folder*/) {
   BuildOptions options;
-  for (const std::string_view line : frontends::split(text, '\n')) {
+  for (const std::string_view line : split(text, '\n')) {
     options.shapes.emplace(std::to_string(options.shapes.size()), line);
   }
   frontends::ImportOptions import = import_options(options);

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "frontends/common/text.h"
 #include "support/algorithms.h"
 #include "support/check.h"
+#include "support/text.h"
 
 namespace tensorkiln::frontends {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <charconv>
 
-#include "frontends/common/text.h"
 #include "support/check.h"
 #include "support/limits.h"
+#include "support/text.h"
 
 namespace tensorkiln::frontends {
 namespace {

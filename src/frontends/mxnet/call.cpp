@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "frontends/common/text.h"
+#include "support/text.h"
 
 namespace tensorkiln::frontends::mxnet {
 namespace {

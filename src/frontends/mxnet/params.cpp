@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "frontends/common/file_format.h"
-#include "frontends/common/text.h"
 #include "support/file.h"
 #include "support/limits.h"
+#include "support/text.h"
 
 namespace tensorkiln::frontends::mxnet {
 namespace {

@@ -1,7 +1,7 @@
 #include <charconv>
 
-#include "frontends/common/text.h"
 #include "frontends/mxnet/import.h"
+#include "support/text.h"
 
 namespace tensorkiln::frontends::mxnet {
 namespace {

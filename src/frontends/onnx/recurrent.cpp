@@ -1,9 +1,8 @@
 #include "frontends/common/recurrent.h"
 
-#include <cctype>
-
 #include "frontends/common/formulas.h"
 #include "frontends/onnx/call.h"
+#include "support/text.h"
 
 namespace tensorkiln::frontends::onnx {
 namespace {
@@ -16,9 +15,8 @@ class Activations {
   explicit Activations(Call& call)
       : alphas_(call.numbers("activation_alpha")), betas_(call.numbers("activation_beta")) {}
 
-  Activation next(std::string name) {
-    for (char& letter : name)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  Activation next(std::string_view given) {
+    const std::string name = lower_case(given);
     if (name == "relu") return [](Builder& b, Value x) { return b.max(x, 0.0); };
     if (name == "tanh") return [](Builder& b, Value x) { return b.apply(Fn::tanh, {x}); };
     if (name == "sigmoid") return [](Builder& b, Value x) { return b.apply(Fn::sigmoid, {x}); };

@@ -4,8 +4,8 @@
 #include <map>
 #include <utility>
 
-#include "frontends/common/text.h"
 #include "ir/magnitudes.h"
+#include "support/text.h"
 #include "targets/tensorrt/operators.h"
 
 namespace tensorkiln::tensorrt {
@@ -139,10 +139,10 @@ std::vector<std::pair<std::string_view, Limit>> all_limits() {
 Registry<Limits>& fill(Registry<Limits>& registry) {
   std::map<std::string_view, Limits> limits;
   for (const auto& [types, limit] : all_limits()) {
-    for (const std::string_view type : frontends::split(types, ' ')) limits[type].push_back(limit);
+    for (const std::string_view type : tensorkiln::split(types, ' ')) limits[type].push_back(limit);
   }
   for (const Arrival& arrival : kArrivals) {
-    for (const std::string_view type : frontends::split(arrival.types, ' ')) {
+    for (const std::string_view type : tensorkiln::split(arrival.types, ' ')) {
       for (const auto& [line, since] :
            {std::pair("tensorrt", arrival.tensorrt), std::pair("tensorrt_rtx", arrival.rtx)}) {
         if (since.empty()) continue;

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tensorkiln::frontends {
+namespace tensorkiln {
 
 /// Without the white space at either end.
 inline std::string_view trim(std::string_view text) {
@@ -30,4 +30,4 @@ inline std::string lower_case(std::string_view text) {
   return result;
 }
 
-}  // namespace tensorkiln::frontends
+}  // namespace tensorkiln
